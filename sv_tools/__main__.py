@@ -1,0 +1,3 @@
+from sv_tools.cli import main
+
+main()

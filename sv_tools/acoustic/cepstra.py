@@ -1,0 +1,170 @@
+"""Mel and linear-prediction cepstra, computed a block at a time."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+import scipy.fft
+from numpy.lib.stride_tricks import sliding_window_view
+
+from sv_tools.acoustic.features import FRAME_SECONDS
+from sv_tools.arrays import Array, blocks
+from sv_tools.errors import InputError
+from sv_tools.settings import FrontEnd, Lpcc, Mfcc
+
+PRE_EMPHASIS = 0.97
+_LIFTER = 22
+_BLOCK = 256  # frames whose spectra stay in the processor's cache
+_TINY = np.float32(np.finfo(float).eps)  # what python_speech_features puts in place of zero
+
+
+def _fft_length(width: int) -> int:
+    return 1 << (width - 1).bit_length()
+
+
+def _mel_analysis(settings: Mfcc, rate: int, size: int) -> Callable[[Array], Array]:
+    from python_speech_features import get_filterbanks, lifter
+
+    high = settings.high_freq if settings.high_freq > 0 else rate / 2 + settings.high_freq
+    if not settings.low_freq < high <= rate / 2:
+        raise InputError(
+            f"The band {settings.low_freq:g}–{high:g} Hz does not fit {rate} Hz audio. Change --low-freq or --high-freq."
+        )
+    count = settings.num_filters or (24 if rate < 16000 else 36)
+    if settings.num_ceps >= count:
+        raise InputError(
+            f"--num-ceps={settings.num_ceps} needs more than {count} filters. Raise --num-filters."
+        )
+    if settings.linear:
+        edges = np.linspace(settings.low_freq, high, count + 2) * size / rate
+        filters = np.array(
+            [np.interp(np.arange(size // 2 + 1), edges[i : i + 3], [0, 1, 0]) for i in range(count)]
+        )
+    else:
+        filters = get_filterbanks(count, size, rate, settings.low_freq, high)
+    if not filters.any(axis=1).all():
+        raise InputError(
+            f"{count} filters are too narrow for these frames. Lower --num-filters, or raise --frame-length."
+        )
+    bank = (np.vstack([np.ones(size // 2 + 1), filters]).T / size).astype(np.float32)
+    to_cepstra = np.zeros((count + 1, settings.num_ceps + 1), np.float32)
+    to_cepstra[0, 0] = 1
+    to_cepstra[1:, 1:] = lifter(scipy.fft.dct(np.eye(count), norm="ortho"), _LIFTER)[
+        :, 1 : settings.num_ceps + 1
+    ]
+    return lambda power: np.log(np.maximum(power @ bank, _TINY)) @ to_cepstra
+
+
+def lp_cepstra(autocorrelation: Array, count: int) -> Array:
+    """Cepstra 1..count of the all-pole model of each column of lags 0..p, by Levinson's recursion."""
+    order = len(autocorrelation) - 1
+    predictor = np.zeros((max(order, count) + 1, autocorrelation.shape[1]))
+    error = autocorrelation[0].copy()
+    for m in range(1, order + 1):
+        reflection = (
+            autocorrelation[m] - np.einsum("kt,kt->t", predictor[1:m], autocorrelation[m - 1 : 0 : -1])
+        ) / error
+        predictor[1:m] -= reflection * predictor[m - 1 : 0 : -1]
+        predictor[m] = reflection
+        error *= 1 - reflection**2
+    cepstra = predictor[: count + 1].copy()
+    for n in range(2, count + 1):
+        cepstra[n] += np.einsum("k,kt,kt->t", np.arange(1, n) / n, cepstra[1:n], predictor[n - 1 : 0 : -1])
+    return cepstra[1:]
+
+
+def _lp_analysis(order: int, count: int, size: int) -> Callable[[Array], Array]:
+    bins = np.arange(size // 2 + 1)
+    doubled = np.where((bins == 0) | (bins == size // 2), 1, 2)
+    to_lags = doubled * np.cos(2 * np.pi * np.outer(np.arange(order + 1), bins) / size) / size
+
+    def analyse(power: Array) -> Array:
+        lags = to_lags @ power.T
+        lags[0] = lags[0] * (1 + 1e-7) + _TINY  # keeps silent and pure-tone frames solvable
+        energy = np.log(np.maximum(power.sum(axis=1) / size, _TINY))
+        return np.column_stack([energy, lp_cepstra(lags, count).T]).astype(np.float32)
+
+    return analyse
+
+
+def _pitch_analysis(rate: int, size: int) -> Callable[[Array], Array]:
+    """Log pitch and voicing: the peak, between 60 and 400 Hz, of the autocorrelation of the flattened low band."""
+    pitches = np.geomspace(60, 400, 128)
+    frequencies = np.arange(min(2000 * size // rate, size // 2)) * rate / size
+    combs = np.cos(2 * np.pi * np.outer(frequencies, 1 / pitches)).astype(np.float32)
+    logs = np.log(pitches / 150).astype(np.float32)
+
+    def analyse(power: Array) -> Array:
+        magnitudes = np.sqrt(power[:, : len(frequencies)])
+        strengths = magnitudes @ combs
+        best = strengths.argmax(axis=1)
+        return np.column_stack(
+            [logs[best], strengths[np.arange(len(best)), best] / (magnitudes.sum(axis=1) + _TINY)]
+        )
+
+    return analyse
+
+
+@cache
+def _analysis(settings: FrontEnd, rate: int) -> tuple[Array, int, Callable[[Array], Array]]:
+    width = int(settings.frame_length * rate / 1000 + 0.5)
+    if isinstance(settings, Lpcc):
+        order = settings.lpc_order or rate // 1000 + 4
+        size = _fft_length(width + order)  # so that lags do not wrap round
+        cepstra = _lp_analysis(order, settings.num_ceps, size)
+    else:
+        assert isinstance(settings, Mfcc)
+        size = _fft_length(width)
+        cepstra = _mel_analysis(settings, rate, size)
+    window = np.hamming(width).astype(np.float32)
+    if not settings.pitch:
+        return window, size, cepstra
+    pitch = _pitch_analysis(rate, size)
+    return window, size, lambda power: np.hstack([cepstra(power), pitch(power)])
+
+
+class Cepstra:
+    """Takes one utterance's samples in blocks of any size, and gives frames of [log energy, c1, c2, ...],
+    followed on request by log pitch and voicing.
+
+    Mel cepstra equal those of `python_speech_features.mfcc` with a Hamming window, its zero-padded
+    last frame included.
+    """
+
+    def __init__(self, settings: FrontEnd, rate: int) -> None:
+        self._window, size, self._analyse = _analysis(settings, rate)
+        self._step = int(rate * FRAME_SECONDS + 0.5)
+        self._padded = np.zeros((_BLOCK, size), np.float32)
+        self._pending: Array = np.zeros(0, np.float32)
+        self._previous = np.float32(0)
+        self._done = [np.zeros((0, settings.num_ceps + 1 + 2 * settings.pitch), np.float32)]
+
+    def feed(self, samples: Array) -> None:
+        for part in blocks(len(samples), _BLOCK * self._step):
+            block, kept = samples[part], len(self._pending)
+            signal = np.empty(kept + len(block), np.float32)
+            signal[:kept] = self._pending
+            signal[kept] = -PRE_EMPHASIS * self._previous
+            np.multiply(block[:-1], np.float32(-PRE_EMPHASIS), out=signal[kept + 1 :])
+            signal[kept:] += block
+            self._previous = block[-1]
+            self._pending = signal[self._frame(signal) * self._step :]
+
+    def _frame(self, signal: Array) -> int:
+        width = len(self._window)
+        if len(signal) < width:
+            return 0
+        frames = sliding_window_view(signal, width)[:: self._step]
+        padded = self._padded[: len(frames)]
+        np.multiply(frames, self._window, out=padded[:, :width])
+        squares = scipy.fft.rfft(padded).view(np.float32).ravel()
+        squares *= squares
+        self._done.append(self._analyse((squares[::2] + squares[1::2]).reshape(len(frames), -1)))
+        return len(frames)
+
+    def finish(self) -> Array:
+        width = len(self._window)
+        covered = width - self._step if len(self._done) > 1 else 0
+        if len(self._pending) > covered:
+            self._frame(np.pad(self._pending, (0, width - len(self._pending))))
+        return np.concatenate(self._done)

@@ -1,0 +1,93 @@
+"""From one side's cepstra to its features: deltas, speech detection and normalisation."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sv_tools.acoustic.speech import detect_speech
+from sv_tools.arrays import Array, digest, offsets_of
+from sv_tools.settings import FrontEnd
+
+FRAME_SECONDS = 0.01
+
+
+@dataclass
+class Utterance:
+    start: float  # seconds into the recording
+    frames: Array
+    speech: Array | None = None  # which frames are speech; None if all are
+
+
+@dataclass
+class SideFeatures:
+    utterances: list[Utterance]
+    digest: int  # of the content: it orders sides, so that no result depends on their names
+
+    def speech_frames(self) -> Array:
+        parts = [
+            u.frames if u.speech is None else u.frames[u.speech] for u in self.utterances if len(u.frames)
+        ]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts or [np.zeros((0, 0), np.float32)])
+
+    @property
+    def seconds(self) -> float:
+        return FRAME_SECONDS * sum(
+            len(u.frames) if u.speech is None else int(u.speech.sum()) for u in self.utterances
+        )
+
+
+def frames_digest(frames: Iterable[Array]) -> int:
+    return digest(*(np.ascontiguousarray(part[::7]).tobytes() for part in frames))
+
+
+def deltas(frames: Array) -> Array:
+    """Slopes over five frames, with the edges repeated."""
+    padded = np.concatenate([frames[:1], frames[:1], frames, frames[-1:], frames[-1:]])
+    slopes: Array = padded[4:] - padded[:-4]
+    slopes *= 2
+    slopes += padded[3:-1]
+    slopes -= padded[1:-3]
+    slopes *= 0.1
+    return slopes
+
+
+def _with_deltas(settings: FrontEnd, cepstra: Array) -> Array:
+    parts = [np.ascontiguousarray(cepstra[:, (not settings.energy) : settings.num_ceps + 1])]
+    for _ in range(settings.deltas):
+        parts.append(deltas(parts[-1]))
+    if settings.pitch:
+        slopes = deltas(cepstra[:, -2:])
+        slopes[:, 0] = np.tanh(10 * slopes[:, 0])  # octave errors would swamp true movements
+        parts += [cepstra[:, -2:], slopes]
+    return np.hstack(parts)
+
+
+def side_features(settings: FrontEnd, cepstra: Sequence[Utterance], content: int) -> SideFeatures:
+    """Features from raw cepstra, whose `speech` marks the frames that are free of crosstalk."""
+    energy = np.concatenate([u.frames[:, 0] for u in cepstra])
+    speech = (
+        np.ones(len(energy), bool)
+        if settings.speech == "all"
+        else detect_speech(energy, settings.speech_threshold)
+    )
+    speech &= np.concatenate(
+        [np.ones(len(u.frames), bool) if u.speech is None else u.speech for u in cepstra]
+    )
+    parts = [_with_deltas(settings, u.frames) for u in cepstra]
+    frames = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    cuts = offsets_of([len(u.frames) for u in cepstra])
+    spoken = frames if speech.all() else frames.compress(speech, axis=0)
+    if settings.speech != "mark":
+        frames, cuts = spoken, offsets_of(speech)[cuts]
+    if settings.normalise != "none" and len(spoken):
+        share = np.full(len(spoken), 1 / len(spoken), np.float32)
+        cepstral = np.arange(frames.shape[1]) < frames.shape[1] - 4 * settings.pitch
+        mean = share @ spoken * cepstral
+        frames -= mean
+        if settings.normalise == "mean-variance":
+            centred = spoken if spoken is frames else spoken - mean
+            frames *= np.where(cepstral, 1 / np.sqrt(np.maximum(share @ (centred * centred), 1e-10)), 1)
+    marks = np.split(speech, cuts[1:-1]) if settings.speech == "mark" else [None] * len(cepstra)
+    pieces = zip(cepstra, np.split(frames, cuts[1:-1]), marks, strict=True)
+    return SideFeatures([Utterance(u.start, own, marked) for u, own, marked in pieces], content)

@@ -1,0 +1,72 @@
+"""Array types and small array helpers that the numeric packages share."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Arrays: TypeAlias = dict[str, Array]
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+    Matrix: TypeAlias = Array | csr_array
+else:
+    Matrix = Any
+
+T = TypeVar("T")
+
+
+class Mapper(Protocol):
+    """Applies a function to independent pieces of work, here or on several machines."""
+
+    def __call__(self, function: Callable[[T], Arrays], pieces: Sequence[T]) -> list[Arrays]: ...
+
+
+def serial(function: Callable[[T], Arrays], pieces: Sequence[T]) -> list[Arrays]:
+    return [function(piece) for piece in pieces]
+
+
+def blocks(length: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def summed(parts: Sequence[Arrays]) -> Arrays:
+    return {name: np.sum([part[name] for part in parts], axis=0) for name in parts[0]}
+
+
+def joined(parts: Sequence[Arrays]) -> Arrays:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def offsets_of(lengths: Any) -> Array:
+    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+
+
+def reciprocal(values: Array) -> Array:
+    """1 / values, and 0 where a value is not positive."""
+    return np.asarray(
+        np.divide(1, values, out=np.zeros(np.shape(values), np.result_type(values, 1.0)), where=values > 0)
+    )
+
+
+def codes(labels: Iterable[object]) -> Array:
+    """Labels numbered in order of first appearance, so that their names do not matter."""
+    seen: dict[object, int] = {}
+    return np.array([seen.setdefault(label, len(seen)) for label in labels], dtype=np.int64)
+
+
+def digest(*contents: bytes) -> int:
+    """A 63-bit hash, the same on every machine."""
+    hashed = hashlib.sha256()
+    for content in contents:
+        hashed.update(content)
+    return int.from_bytes(hashed.digest()[:8], "little") >> 1
+
+
+def runs(flags: Array) -> tuple[Array, Array]:
+    """The starts and ends (exclusive) of each run of true values."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
+    return edges[::2], edges[1::2]

@@ -1,0 +1,1 @@
+"""Weighting, NAP, SVMs, scoring and fusion, for sparse and dense vectors alike."""

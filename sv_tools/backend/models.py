@@ -1,0 +1,118 @@
+"""Linear speaker models, and the trainers that make them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from sv_tools.arrays import Array, Arrays, Mapper, Matrix, blocks, joined, reciprocal, serial
+from sv_tools.backend import svm
+from sv_tools.backend.svm import Enrolment
+from sv_tools.backend.vectors import Vectors
+from sv_tools.errors import InputError
+from sv_tools.settings import Llr, Svm
+
+_MODELS_A_SHARD = 256
+
+
+@dataclass(frozen=True)
+class Models:
+    """score(m, x) = Σ_i coefficients[m, i] k(support[i], x) + bias[m]."""
+
+    coefficients: Matrix
+    bias: Array
+    support: Vectors
+
+    def scores(self, tests: Vectors, rows: Array | None = None, models: Array | None = None) -> Array:
+        chosen = slice(None) if models is None else models
+        return np.asarray(
+            self.support.similarities(self.coefficients[chosen], tests, rows)
+            + self.bias[chosen, None].astype(np.float32)
+        )
+
+    @classmethod
+    def of_weights(cls, weights: Matrix, bias: Array) -> "Models":
+        count = weights.shape[0]
+        support = Vectors(
+            [str(index) for index in range(count)], weights, np.ones(count), np.zeros(count, np.int64)
+        )
+        return cls(sparse.eye_array(count, format="csr"), bias, support)
+
+
+def _by_liblinear(
+    options: Svm, vectors: Vectors, enrolments: Sequence[Enrolment], background: Array
+) -> Models | None:
+    if vectors.correction:
+        raise InputError("liblinear cannot take a projection in factored form. Leave --solver at auto.")
+    weights, bias = (
+        np.zeros((len(enrolments), vectors.matrix.shape[1]), np.float32),
+        np.zeros(len(enrolments)),
+    )
+    for index, enrolment in enumerate(enrolments):
+        if len(enrolment.rows):
+            solved = svm.solve_with_liblinear(vectors, enrolment, background, options.cost)
+            if solved is None:
+                return None
+            weights[index], bias[index] = solved
+    return Models.of_weights(weights, bias)
+
+
+def train_svms(
+    options: Svm,
+    vectors: Vectors,
+    enrolments: Sequence[Enrolment],
+    background: Array,
+    mapper: Mapper = serial,
+) -> Models:
+    """Enrolment rows that are also in the background count for the speaker and not against."""
+    solver = options.solver or svm.choose_solver(vectors, len(enrolments))
+    if solver == "liblinear" and (models := _by_liblinear(options, vectors, enrolments, background)):
+        return models
+    if solver == "gram":
+        _ = vectors.gram
+
+    def solve(part: slice) -> Arrays:
+        solved = svm.solve(vectors, enrolments[part], background, options.cost)
+        return {"data": solved.data, "rows": solved.indices, "sizes": np.diff(solved.indptr)}
+
+    parts = joined(mapper(solve, blocks(len(enrolments), _MODELS_A_SHARD) or [slice(0)]))
+    starts = np.r_[0, parts["sizes"].cumsum()]
+    coefficients = sparse.csr_array(
+        (parts["data"], parts["rows"], starts), shape=(len(enrolments), len(vectors.ids))
+    )
+    return Models(coefficients, coefficients.sum(axis=1), vectors)
+
+
+def _pooling(enrolments: Sequence[Array], width: int) -> Matrix:
+    return svm.coefficient_matrix(enrolments, [np.ones(len(rows)) for rows in enrolments], width)
+
+
+def train_means(vectors: Vectors, enrolments: Sequence[Enrolment]) -> Models:
+    """The mean of the enrolment vectors, at unit length: with unit-length tests, cosine scoring."""
+
+    def squared_length(rows: Array) -> float:
+        if len(rows) < 2:
+            return float(vectors.lengths[rows].sum())
+        return float(
+            (vectors.gram[np.ix_(rows, rows)] if vectors.has_gram else vectors.take(rows).gram).sum()
+        )
+
+    members = [enrolment.rows for enrolment in enrolments]
+    scales = reciprocal(np.sqrt(np.maximum([squared_length(rows) for rows in members], 0)))
+    values = [np.full(len(rows), scale) for rows, scale in zip(members, scales, strict=True)]
+    return Models(svm.coefficient_matrix(members, values, len(vectors.ids)), np.zeros(len(members)), vectors)
+
+
+def train_llrs(options: Llr, tallies: Vectors, enrolments: Sequence[Enrolment], background: Array) -> Models:
+    """Eq. 7 of the 2004 paper, with p(d | speaker) smoothed to (1 − s) p̂(d | speaker) + s p(d | background).
+
+    A term that the speaker never used then has the weight log s. Test probabilities sum to one, so that
+    becomes the bias and the weights stay sparse.
+    """
+    population = (_pooling([background], len(tallies.ids)) @ tallies.matrix).toarray()[0]
+    pooled = _pooling([enrolment.rows for enrolment in enrolments], len(tallies.ids)) @ tallies.matrix
+    own = pooled.data * np.repeat(reciprocal(pooled.sum(axis=1)), np.diff(pooled.indptr))
+    ratio = own * (reciprocal(population) * population.sum())[pooled.indices]
+    pooled.data = np.log1p(ratio * (1 - options.smoothing) / options.smoothing)
+    return Models.of_weights(pooled.astype(np.float32), np.full(len(enrolments), np.log(options.smoothing)))

@@ -1,0 +1,207 @@
+"""Nuisance attribute projection (section 3 of the 2005 paper)."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from sv_tools.arrays import Array, Matrix, reciprocal
+from sv_tools.backend import products
+from sv_tools.backend.eigen import Operator, Space, leading_directions
+from sv_tools.backend.vectors import GRAM_LIMIT, Correction, Vectors
+from sv_tools.errors import InputError
+from sv_tools.settings import Nap
+
+
+def _membership(labels: Array) -> Matrix:
+    return sparse.csr_array((np.ones(len(labels), np.float32), (labels, np.arange(len(labels)))))
+
+
+def scatter_operator(options: Nap, speakers: Array, channels: Array) -> Operator:
+    """Multiplication by Z(W) = diag(W1) − W, for W = α W_channel + β W_ss − γ W_speaker (eq. 4–6).
+
+    Each term is "all pairs" or "pairs within a group" or their difference, and for those Z is a diagonal
+    minus group sums. So W is never built.
+    """
+    count = len(speakers)
+    same_channel, same_speaker = ((np.bincount(labels) ** 2).sum() for labels in (channels, speakers))
+    alpha, beta, gamma = options.alpha, options.beta, options.gamma
+    if options.normalise:
+        pairs = [count**2 - same_channel, same_speaker - count, count**2 - same_speaker]
+        alpha, beta, gamma = np.array([alpha, beta, gamma]) / np.maximum(pairs, 1)
+    groupings = [(alpha - gamma, np.zeros(count, int)), (-alpha, channels), (beta + gamma, speakers)]
+    terms = [(float(weight), labels, _membership(labels)) for weight, labels in groupings if weight]
+
+    def scatter(rows: Array) -> Array:
+        result = np.zeros_like(rows)
+        for weight, labels, members in terms:
+            sizes = np.bincount(labels).astype(rows.dtype)
+            result += weight * (sizes[labels] * rows - (members @ rows.T).T[:, labels])
+        return result
+
+    return scatter
+
+
+@dataclass(frozen=True)
+class Projection:
+    """x → (I − U diag(1 − √(1 − gains)) Uᵀ)(x − μ), then perhaps to unit length. Gains of 1 give the paper's P.
+
+    `basis` holds μ, then the columns of U: as they are, or for sparse vectors as coefficients on `reference`.
+    """
+
+    basis: Array
+    gains: Array
+    origin: Array  # the basis times μ
+    unit_length: bool
+    reference: Matrix | None = None
+
+    def trimmed(self, corank: int) -> "Projection":
+        return replace(
+            self, basis=self.basis[: corank + 1], gains=self.gains[:corank], origin=self.origin[: corank + 1]
+        )
+
+    def combination(self, weights: Array) -> Array:
+        """weights @ [μ; Uᵀ], in expansion space."""
+        mixed = weights.astype(np.float32) @ self.basis
+        return mixed if self.reference is None else products.combine(mixed, self.reference)
+
+    def coordinates(self, matrix: Matrix) -> Array:
+        """Each row's inner products with μ and the directions."""
+        if self.reference is None:
+            return np.asarray(matrix @ self.basis.T)
+        if matrix.shape[0] < len(self.basis):
+            return np.asarray(
+                products.through_weights(
+                    sparse.eye_array(matrix.shape[0], format="csr"), matrix, self.reference
+                )
+                @ self.basis.T
+            )
+        return products.through_weights(self.basis, self.reference, matrix).T
+
+    def apply(self, vectors: Vectors, coordinates: Array | None = None) -> Vectors:
+        coordinates = self.coordinates(vectors.matrix) if coordinates is None else coordinates
+        shift, along = coordinates[:, :1] - self.origin[0] / 2, coordinates[:, 1:] - self.origin[1:]
+        ones = np.ones_like(shift)
+        left, right = np.hstack([shift, ones, along * self.gains]), np.hstack([ones, shift, along])
+        scale = (vectors.amounts > 0).astype(float)
+        if self.unit_length:
+            lengths = products.squared_lengths(vectors.matrix) - np.vecdot(left, right)
+            scale *= reciprocal(np.sqrt(lengths.clip(0)))
+        return replace(vectors, correction=Correction(*(a.astype(np.float32) for a in (left, right, scale))))
+
+    def explicit(self, vectors: Vectors) -> Array:
+        """Projected vectors as dense rows."""
+        assert vectors.correction is not None
+        removed = vectors.correction.right[:, 1:] * np.r_[1, 1 - np.sqrt(1 - self.gains)]
+        removed[:, 0] = 1
+        return np.asarray(
+            (products.dense(vectors.matrix) - self.combination(removed)) * vectors.correction.scale[:, None]
+        )
+
+    def linear_form(self, left: Array) -> tuple[Array, float]:
+        """(w, c) such that left·right(x) = w·x + c."""
+        return self.combination(left[None, 1:])[0], float(
+            left[0] - left[1] * self.origin[0] / 2 - left[2:] @ self.origin[1:]
+        )
+
+
+def _corank(options: Nap, speakers: Array, channels: Array, width: int) -> int:
+    """The corank to use, once the labels are known to support it."""
+    channel_count, repeats = len(np.unique(channels)), len(speakers) - len(np.unique(speakers))
+    if options.corank == 0:
+        return 0
+    if (options.alpha or options.channel_means) and channel_count < 2:
+        raise InputError(
+            f"All background sides have one {options.channel_label} label, so there is no difference to remove. Use --alpha=0 --beta=1."
+        )
+    if options.channel_means:
+        return channel_count - 1
+    if not (options.alpha or options.beta or options.gamma):
+        raise InputError("--alpha, --beta and --gamma are all 0. Give one a positive weight.")
+    if options.beta and not repeats and not (options.soft and options.corank is None):
+        raise InputError(
+            "No background speaker has two sides, so W_ss is empty. Add sides, or use channel labels with --alpha=1 --beta=0."
+        )
+    supported = min(
+        len(speakers) - 1 if options.alpha or options.gamma else repeats, width - (not options.soft)
+    )
+    if options.corank is None:
+        return min(
+            options.max_corank, supported * 3 // 4 if options.soft else max(supported // 4, min(supported, 1))
+        )
+    if options.corank > supported:
+        raise InputError(
+            f"--corank={options.corank} is more than these data support ({supported}). Lower it, or add background sides."
+        )
+    return options.corank
+
+
+def _space(options: Nap, vectors: Vectors, background: Array) -> Space:
+    count, width = len(background), vectors.matrix.shape[1]
+    is_sparse, fits = sparse.issparse(vectors.matrix), len(vectors.ids) <= GRAM_LIMIT
+    if is_sparse and options.space == "expansion":
+        raise InputError(
+            "Expansion space would make sparse vectors' directions dense. Leave --space at auto."
+        )
+    by_size = is_sparse or count <= min(width, 2000)
+    if options.space == "kernel" or (options.space is None and by_size):
+        if fits:
+            kernel = vectors.plain_gram.take(background, axis=0).take(background, axis=1)
+            return Space(lambda rows: rows @ kernel, None, count, count)
+        data = vectors.matrix[background]
+        return Space(lambda rows: products.through_weights(rows, data, data), None, count, count)
+
+    def lift(rows: Array) -> Array:
+        spread = np.zeros((len(rows), len(vectors.ids)), np.float32)  # spares a copy of the background
+        spread[:, background] = rows
+        return np.asarray(spread @ vectors.matrix)
+
+    return Space(lambda rows: (vectors.matrix @ rows.T)[background].T.copy(), lift, count, width)
+
+
+def _channel_differences(space: Space, channels: Array) -> Array:
+    """An orthonormal basis of the differences of the channel means (section 3.1)."""
+    means = _membership(channels).toarray() / np.bincount(channels)[:, None]
+    coefficients = (means[1:] - means[0]).astype(np.float32)
+    directions = coefficients if space.lift is None else space.lift(coefficients)
+    values, rotation = np.linalg.eigh((space.images(directions) @ coefficients.T).astype(float))
+    kept = values > 1e-6 * values[-1]
+    return np.asarray((rotation[:, kept] / np.sqrt(values[kept])).T @ directions)
+
+
+def fit_projection(
+    options: Nap, vectors: Vectors, background: Array, speakers: Array, channels: Array
+) -> tuple[Projection, Array]:
+    """The projection that minimises δ over the background rows, and every row's coordinates under it."""
+    corank = _corank(options, speakers, channels, vectors.matrix.shape[1])
+    space = _space(options, vectors, background)
+    directions, gains = np.zeros((0, space.width)), np.zeros(0)
+    if corank and options.channel_means:
+        directions = _channel_differences(space, channels)
+        gains = np.ones(len(directions))
+    elif corank:
+        values, directions = leading_directions(space, scatter_operator(options, speakers, channels), corank)
+        if not options.gamma or options.soft:  # a direction with nothing in it would be an arbitrary choice
+            directions = directions[: int((values > 1e-6 * values.max(initial=0)).sum())]
+        if len(directions) < (options.corank or 0):
+            raise InputError(
+                f"--corank={corank} is more than these data support ({len(directions)}). Lower it, or add background sides."
+            )
+        values = values[: len(directions)]
+        gains = 1 - values[-1:] / values if options.soft else np.ones(len(values))
+    mean = np.full((1, len(background)), options.centre / len(background), np.float32)
+    basis = np.concatenate([mean if space.lift is None else space.lift(mean), directions]).astype(np.float32)
+    reference, coordinates = None, None
+    if space.lift is None:
+        spread = np.zeros((len(basis), len(vectors.ids)), np.float32)
+        spread[:, background] = basis
+        if sparse.issparse(vectors.matrix):
+            basis, reference = spread, vectors.matrix
+            coordinates = vectors.plain_gram @ spread.T if vectors.has_gram else None
+        else:
+            basis = spread @ vectors.matrix
+    projection = Projection(
+        basis, gains.astype(np.float32), np.zeros(len(basis)), options.unit_length, reference
+    )
+    coordinates = projection.coordinates(vectors.matrix) if coordinates is None else coordinates
+    return replace(projection, origin=mean[0].astype(float) @ coordinates[background]), coordinates

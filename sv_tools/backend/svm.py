@@ -1,0 +1,112 @@
+"""One-against-the-background linear SVMs: hinge loss, kernel x·y + 1.
+
+As in liblinear's `-s 3 -B 1`, the bias is the weight of a constant feature and so is regularised.
+"""
+
+import ctypes
+import logging
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from sv_tools.arrays import Array, Matrix, offsets_of
+from sv_tools.backend.vectors import GRAM_LIMIT, Vectors
+from sv_tools.errors import InputError
+
+log = logging.getLogger(__name__)
+
+TOLERANCE = 1e-3
+FEW_MODELS = 3
+_FIRST_IMPOSTORS = 200
+_STEPS_A_POINT = 5000
+
+
+class Enrolment(NamedTuple):
+    rows: Array
+    spared: Array = np.zeros(
+        0, int
+    )  # the speaker's other rows in the background, which must not count against it
+
+
+def choose_solver(vectors: Vectors, models: int) -> str:
+    count = len(vectors.ids)
+    if vectors.has_gram or count <= 1000:
+        return "gram"
+    if models <= FEW_MODELS:
+        return "working-set" if vectors.correction or count > GRAM_LIMIT else "liblinear"
+    return "gram" if count <= GRAM_LIMIT and models >= count / 200 else "working-set"
+
+
+def coefficient_matrix(supports: Sequence[Array], values: Sequence[Array], width: int) -> Matrix:
+    data = np.concatenate([np.zeros(0), *values])
+    columns = np.concatenate([np.zeros(0, int), *supports])
+    return sparse.csr_array(
+        (data, columns, offsets_of([len(rows) for rows in supports])), shape=(len(supports), width)
+    )
+
+
+def solve(vectors: Vectors, enrolments: Sequence[Enrolment], background: Array, cost: float) -> Matrix:
+    """Each model's coefficients β (models × sides): its score is Σ β_i (k(x_i, x) + 1).
+
+    A model is solved on its nearest impostors. All margins are then checked, for the whole batch by
+    one product, and the violators join the working set until there are none.
+    """
+    from sv_tools.backend.loops import smo, submatrix
+
+    width = len(vectors.ids)
+    place = np.full(width, -1)
+    place[background] = np.arange(len(background))
+    supports = [enrolment.rows for enrolment in enrolments]
+    betas = [np.ones(len(rows)) for rows in supports]
+    pending, first = [index for index, rows in enumerate(supports) if len(rows)], True
+    while pending:
+        coefficients = coefficient_matrix([supports[i] for i in pending], [betas[i] for i in pending], width)
+        scores = vectors.similarities(coefficients, vectors)[:, background]
+        unfinished = []
+        for index, impostors in zip(pending, scores, strict=True):
+            own, support, beta = len(enrolments[index].rows), supports[index], betas[index]
+            inside = place[np.concatenate([support, enrolments[index].spared])]
+            impostors[inside[inside >= 0]] = -np.inf
+            violators = np.flatnonzero(impostors > (-np.inf if first else TOLERANCE - 1 - beta.sum()))
+            if not len(violators):
+                continue
+            if len(violators) > (room := max(_FIRST_IMPOSTORS, len(support))):
+                violators = np.sort(violators[np.argpartition(impostors[violators], -room)[-room:]])
+            rows = np.concatenate([support, background[violators]])
+            beta = np.concatenate([np.zeros(own) if first else beta, np.zeros(len(violators))])
+            labels = np.where(np.arange(len(rows)) < own, 1.0, -1.0)
+            kernel = submatrix(vectors.gram, rows) if vectors.has_gram else vectors.take(rows).gram
+            if not smo(kernel, labels, beta, cost, TOLERANCE / 2, _STEPS_A_POINT * len(rows)):
+                sides = " ".join(vectors.ids[row] for row in enrolments[index].rows)
+                raise InputError(
+                    f"The SVM for {sides} did not converge. Scale the vectors (weight, or train-nap --unit-length), or lower --cost."
+                )
+            kept = (beta != 0) | (labels > 0)
+            supports[index], betas[index] = rows[kept], beta[kept]
+            unfinished.append(index)
+        pending, first = unfinished, False
+    return coefficient_matrix(supports, betas, width)
+
+
+def solve_with_liblinear(
+    vectors: Vectors, enrolment: Enrolment, background: Array, cost: float
+) -> tuple[Array, float] | None:
+    """One model's weights and bias, or None if liblinear did not converge."""
+    from liblinear import liblinear, liblinearutil
+
+    rows = np.concatenate([enrolment.rows, background[~np.isin(background, np.concatenate(enrolment))]])
+    labels = np.where(np.arange(len(rows)) < len(enrolment.rows), 1.0, -1.0)
+    problem = liblinear.problem(labels, sparse.csr_matrix(vectors.matrix[rows], dtype=float))
+    parameters = liblinear.parameter(f"-s 3 -c {cost} -B 1 -e {TOLERANCE}")
+    said: list[bytes] = []
+    parameters.print_func = liblinear.PRINT_STRING_FUN(said.append)  # -q would hide non-convergence too
+    ctypes.CDLL(None).srand(1)  # liblinear shuffles with C's rand()
+    model = liblinearutil.train(problem, parameters)
+    liblinear.liblinear.set_print_string_function(liblinear.ctypes_print_null)
+    if b"max number of iterations" in b"".join(said):
+        log.warning("liblinear did not converge; solving by working sets.")
+        return None
+    weights = np.ctypeslib.as_array(model.w, (model.nr_feature + 1,)) * model.label[0]
+    return weights[:-1].astype(np.float32), float(weights[-1])

@@ -1,0 +1,122 @@
+"""The `sv-tools` executable. A command's module is imported only when it is run."""
+
+import errno
+import importlib
+import logging
+import os
+import signal
+import sys
+
+import click
+
+from sv_tools import __version__
+from sv_tools.errors import InputError
+from sv_tools.jobs.array import THREAD_VARIABLES
+from sv_tools.stages.catalogue import STAGES
+
+_SECTIONS = {
+    "Data": {
+        "init": "Copy the recipes and configuration to a folder of your own.",
+        "prepare-data": "Make a data directory from a folder tree, a manifest or a known corpus.",
+        "make-demo-data": "Make a small corpus of synthetic speech.",
+        "make-audit-data": "Pair original and anonymised data, to enrol on one and test on the other.",
+        "validate-data": "Check a data directory, and count what it holds.",
+    },
+    "Stages": {name: stage.summary for name, stage in STAGES.items()},
+    "Looking at results": {
+        "eval-det": "Error rates, costs, intervals and plots for score files.",
+        "rank-speakers": "Rank the enrolled speakers for each test side, and list the most exposed.",
+        "list-terms": "Print each side's terms with their counts.",
+        "copy-feats": "Copy features between Kaldi archives, script files and pipes.",
+        "copy-vectors": "Write vectors, weighted and projected, as a Kaldi archive or npz.",
+    },
+    "Casework": {
+        "pack-system": "Make a movable system folder from a validated experiment.",
+        "enroll": "Add, replace or remove a speaker in a system folder.",
+        "verify": "Weigh the claim that a recording or transcript is an enrolled speaker's.",
+        "explain": "Show what spoke for and against a claim.",
+    },
+    "Used by recipes": {
+        "lock": "Run a command while holding an experiment folder's lock.",
+        "plan": "Work out which of an experiment's steps are missing or stale.",
+        "run-phase": "Run one phase of the plan as a job array.",
+        "show-results": "Put an experiment's results in place, and print them.",
+        "run-local": "A job runner for this machine, in the manner of Kaldi's run.pl.",
+        "run-slurm": "A job runner for Slurm, in the manner of Kaldi's slurm.pl.",
+        "run-job": "One job of an array.",
+    },
+}
+SUMMARIES = {name: summary for section in _SECTIONS.values() for name, summary in section.items()}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(SUMMARIES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in STAGES:
+            from sv_tools.cli.stage import stage_command
+
+            return stage_command(STAGES[cmd_name])
+        if cmd_name not in SUMMARIES:
+            return None
+        command: click.Command = importlib.import_module(f"sv_tools.cli.{cmd_name.replace('-', '_')}").main
+        command.name, command.help = cmd_name, f"{SUMMARIES[cmd_name]}\n\n{command.help or ''}"
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl(list(section.items()))
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise click.ClickException(str(error)) from error
+        except MemoryError as error:
+            raise click.ClickException(
+                "Out of memory. Ask for more (--mem in --cmd), or use fewer sides or jobs."
+            ) from error
+        except OSError as error:
+            if error.errno == errno.EPIPE:
+                raise
+            # numpy reports a short write with no error number.
+            full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, None)
+            remedy = "Free some space and run again." if full else "Check the path and its permissions."
+            raise click.ClickException(
+                f"{error.filename or ctx.invoked_subcommand}: {error.strerror or error}. {remedy}"
+            ) from error
+
+
+class _Messages(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return "Warning: " * (record.levelno >= logging.WARNING) + record.getMessage()
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.version_option(__version__, prog_name="sv-tools")
+def cli() -> None:
+    """Speaker verification from words, timing and voice. For a command's options: sv-tools COMMAND --help."""
+
+
+def main() -> None:
+    # Parallel work comes from jobs. Each has the threads that its scheduler gave it, and otherwise one.
+    threads = (
+        os.environ.get("SLURM_CPUS_PER_TASK")
+        or os.environ.get("NSLOTS")
+        or os.environ.get("OMP_NUM_THREADS")
+        or "1"
+    )
+    for variable in THREAD_VARIABLES:
+        os.environ.setdefault(variable, threads)
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Messages())
+    logging.getLogger("sv_tools").addHandler(handler)
+    logging.getLogger("sv_tools").setLevel(logging.INFO)
+    signal.signal(
+        signal.SIGTERM, lambda number, _: sys.exit(128 + number)
+    )  # so that partial outputs are removed
+    cli(prog_name="sv-tools")

@@ -1,0 +1,89 @@
+"""Commands whose options come from a dataclass, and so can also be given in a Kaldi-style config file."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sv_tools import options
+
+PATH = click.Path(path_type=Path)
+_METAVARS = {bool: "[=true|false]", int: "N", float: "X", str: "TEXT", Path: "PATH"}
+
+
+class _Command(click.Command):
+    switches: frozenset[str] = frozenset()
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, [f"{word}=true" if word in self.switches else word for word in args])
+
+
+def _option(name: str, field: Any) -> click.Option:
+    default, among, kind = field.default, field.metadata["among"], options.type_of(field)
+    shown = (
+        ",".join(map(str, default))
+        if isinstance(default, tuple)
+        else str(default).lower()
+        if kind is bool
+        else default
+    )
+    text = field.metadata["help"] + (f"  [default: {shown}]" if shown not in (None, "", "false") else "")
+    value_type = (
+        click.Path()
+        if kind is Path
+        else click.Choice([*among, "auto"], case_sensitive=False)
+        if among
+        else str
+    )
+    return click.Option(
+        [f"--{name}", field.name],
+        type=value_type,
+        metavar="|".join(among) or _METAVARS.get(kind, "A,B..."),
+        help=text,
+    )
+
+
+def command(
+    settings: type, *arguments: str, extra: Sequence[click.Parameter] = ()
+) -> Callable[[Callable[..., None]], click.Command]:
+    """The function gets the settings, then the arguments as paths. NAME... takes several; a lower-case name is text."""
+
+    def build(function: Callable[..., None]) -> click.Command:
+        fields = options.fields_of(settings)
+        names = [name.strip("[].").lower().replace("-", "_") for name in arguments]
+
+        def run(config: str | None, **given: Any) -> None:
+            words = [f"--config={config}"] * bool(config)
+            words += [
+                f"--{name}={value}"
+                for name, field in fields.items()
+                if (value := given.pop(field.name)) is not None
+            ]
+            values = [given.pop(f"_{name}") for name in names]
+            function(settings(**options.parse_values(settings, words, "The command line")), *values, **given)
+
+        parameters: list[click.Parameter] = [
+            click.Argument(
+                [f"_{name}"],
+                metavar=shown.upper(),
+                type=PATH if shown.isupper() else str,
+                nargs=-1 if "..." in shown else 1,
+                required=not shown.startswith("["),
+            )
+            for name, shown in zip(names, arguments, strict=True)
+        ]
+        parameters += [_option(name, field) for name, field in fields.items()]
+        parameters += [
+            *extra,
+            click.Option(
+                ["--config"], type=click.Path(), metavar="FILE", help="Options, one --name=value a line."
+            ),
+        ]
+        built = _Command(function.__name__, callback=run, params=parameters, help=function.__doc__)
+        built.switches = frozenset(
+            f"--{name}" for name, field in fields.items() if options.type_of(field) is bool
+        )
+        return built
+
+    return build

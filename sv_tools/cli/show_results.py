@@ -1,0 +1,31 @@
+from pathlib import Path
+
+import click
+
+from sv_tools.cli.command import PATH
+from sv_tools.evaluation.tables import eer_table, overall_table
+from sv_tools.formats import store
+
+
+@click.command()
+@click.argument("exp", type=PATH)
+def main(exp: Path) -> None:
+    """It copies results.json and report.html from EXP/report to EXP."""
+    note = store.read_record(exp / "report", "report").details["note"]
+    for name in ("results.json", "report.html"):
+        content = (exp / "report" / name).read_bytes()
+        if not (exp / name).exists() or (exp / name).read_bytes() != content:
+            store.write_file(exp / name, content)
+    results = store.read_json(exp / "results.json")
+    table = (
+        eer_table(results, "size")
+        if "size" in next(iter(results.values())).get("by", {})
+        else overall_table(results)
+    )
+    click.echo(
+        "\n\n".join(
+            filter(
+                None, [note, str(table), f"Report: {exp / 'report.html'}\nDET plot: {exp / 'report/det.png'}"]
+            )
+        )
+    )

@@ -1,0 +1,149 @@
+"""Kaldi data directories: which utterances make each side, and the sides' labels."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import polars as pl
+
+from sv_tools.errors import InputError, some
+from sv_tools.formats import tables
+
+GENDERS = {"m": "m", "male": "m", "man": "m", "f": "f", "female": "f", "woman": "f"}
+
+
+@dataclass
+class DataDir:
+    path: Path
+    utterances: (
+        pl.DataFrame
+    )  # utterance, speaker, recording, start, end (-1: to the end), side; in time order
+
+    @cached_property
+    def speakers(self) -> dict[str, str]:
+        """Side -> speaker, sorted by side."""
+        return dict(self.utterances.select("side", "speaker").unique().sort("side").iter_rows())
+
+    @cached_property
+    def recordings(self) -> dict[str, str]:
+        return dict(self.utterances.select("side", "recording").unique().sort("side").iter_rows())
+
+    def has(self, name: str) -> bool:
+        return (self.path / name).exists()
+
+    def require(self, name: str, purpose: str) -> Path:
+        if not self.has(name):
+            raise InputError(f"{self.path} has no {name}, which is needed for {purpose}.")
+        return self.path / name
+
+    def _covering(self, name: str, table: dict[str, str], needed: set[str], what: str) -> dict[str, str]:
+        if missing := sorted(needed - table.keys()):
+            raise InputError(
+                f"{self.path / name} has no line for the {what} {some(missing)}. Add one for each."
+            )
+        return table
+
+    def labels(self, label: str) -> dict[str, str]:
+        """Side -> label. Gender and session cover every side; others hold what `side2LABEL` holds."""
+        if label == "gender":
+            return self._genders()
+        if not self.has(name := f"side2{label}"):
+            return self._default_sessions() if label == "session" else {}
+        table = tables.read_map(self.path / name, "side", "label")
+        if label == "session":
+            self._covering(name, table, set(self.speakers), "sides")
+        return {side: table[side] for side in self.speakers if side in table}
+
+    def label_names(self) -> list[str]:
+        found = {
+            path.name.removeprefix("side2") for path in self.path.glob("side2*") if path.name.isidentifier()
+        }
+        return sorted(found | {"session"} | ({"gender"} if self.has("spk2gender") else set()))
+
+    def _default_sessions(self) -> dict[str, str]:
+        # The two channels of one call are one session.
+        return {side: self.channels.get(name, (name,))[0] for side, name in self.recordings.items()}
+
+    def _genders(self) -> dict[str, str]:
+        if not self.has("spk2gender"):
+            return {}
+        path = self.path / "spk2gender"
+        table = tables.read_table(path, "speaker", "gender")
+        unknown = table.filter(~pl.col("gender").str.to_lowercase().is_in(list(GENDERS)))
+        tables.refuse(path, unknown, "the gender '{gender}' is neither m nor f. Correct it.")
+        genders = {speaker: GENDERS[gender.lower()] for _, speaker, gender in table.iter_rows()}
+        self._covering(path.name, genders, set(self.speakers.values()), "speakers")
+        return {side: genders[speaker] for side, speaker in self.speakers.items()}
+
+    @cached_property
+    def channels(self) -> dict[str, tuple[str, str]]:
+        """Recording -> (file, channel), from `reco2file_and_channel`."""
+        if not self.has("reco2file_and_channel"):
+            return {}
+        table = tables.read_table(self.path / "reco2file_and_channel", "recording", "file", "channel")
+        return {recording: (file, channel) for _, recording, file, channel in table.iter_rows()}
+
+    @cached_property
+    def audio(self) -> dict[str, str]:
+        """Recording -> its path, or its command ending in `|`."""
+        table = tables.read_keyed_lines(self.require("wav.scp", "audio systems"), "recording", "source")
+        tables.refuse(self.path / "wav.scp", table.filter(source=""), "'{recording}' has no path. Add it.")
+        sources = dict(table.select("recording", "source").iter_rows())
+        return self._covering("wav.scp", sources, set(self.recordings.values()), "recordings")
+
+    def transcripts(self) -> pl.DataFrame:
+        """The utterances with their `text`."""
+        path = self.require("text", "transcripts")
+        text = tables.read_keyed_lines(path, "utterance", "text")
+        unknown = text.join(self.utterances, on="utterance", how="anti")
+        tables.refuse(
+            path, unknown, "the utterance '{utterance}' is not in utt2spk. Add it there, or remove it here."
+        )
+        joined = self.utterances.join(text.drop("line"), on="utterance", how="left", maintain_order="left")
+        if missing := joined.filter(pl.col("text").is_null())["utterance"].to_list():
+            raise InputError(
+                f"{path} has no line for {some(missing)}. For an utterance with no words, give its id alone."
+            )
+        return joined
+
+
+def _segmented(path: Path, speakers: pl.DataFrame) -> pl.DataFrame:
+    file = path / "segments"
+    segments = tables.read_table(file, "utterance", "recording", "start", "end")
+    segments = tables.with_numbers(file, segments, "start", "end")
+    start, end = pl.col("start"), pl.col("end")
+    backwards = segments.filter((start < 0) | ((end <= start) & (end != -1)))
+    tables.refuse(
+        file,
+        backwards,
+        "'{utterance}' runs from {start} to {end}. Give seconds, with the end after the start.",
+    )
+    for name, table, other, other_name in [
+        ("segments", segments, speakers, "utt2spk"),
+        ("utt2spk", speakers, segments, "segments"),
+    ]:
+        unknown = table.join(other, on="utterance", how="anti")
+        problem = f"the utterance '{{utterance}}' is not in {other_name}. Add it there, or remove it here."
+        tables.refuse(path / name, unknown, problem)
+    shared = pl.col("speaker").n_unique().over("recording") > 1
+    side = pl.when(shared).then(pl.concat_str("speaker", "recording", separator="-")).otherwise("recording")
+    joined = segments.join(speakers.drop("line"), on="utterance").with_columns(side=side)
+    clash = joined.filter(pl.col("recording").n_unique().over("side") > 1)
+    tables.refuse(file, clash, "two recordings give the side name '{side}'. Rename one.")
+    return joined
+
+
+def read_data_dir(path: Path) -> DataDir:
+    if not (path / "utt2spk").is_file():
+        raise InputError(
+            f"{path} is not a data directory: it has no utt2spk. Make one with sv-tools prepare-data."
+        )
+    speakers = tables.read_table(path / "utt2spk", "utterance", "speaker")
+    if speakers.is_empty():
+        raise InputError(f"{path / 'utt2spk'} is empty. List one 'utterance speaker' pair a line.")
+    if (path / "segments").exists():
+        utterances = _segmented(path, speakers)
+    else:
+        utterances = speakers.with_columns(recording="utterance", side="utterance", start=0.0, end=-1.0)
+    ordered = utterances.select("utterance", "speaker", "recording", "start", "end", "side")
+    return DataDir(path, ordered.sort("side", "start", "end", "utterance"))

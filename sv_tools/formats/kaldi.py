@@ -1,0 +1,113 @@
+"""Kaldi archives and script files, through kaldi-native-io."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from sv_tools.arrays import Array
+from sv_tools.errors import InputError
+
+
+def is_specifier(name: str) -> bool:
+    return re.match(r"(\w+,)*(ark|scp)(,\w+)*:", name) is not None
+
+
+def specifier_of(path: Path) -> str:
+    """A specifier that reads this file, and never runs its name as a command."""
+    if path.name != path.name.strip().strip("|") or re.search(r":\d+$", path.name):
+        raise InputError(f"Kaldi would not read '{path}' as a plain file. Rename it.")
+    path.stat()
+    return f"{'scp' if path.suffix == '.scp' else 'ark'}:{path.absolute()}"
+
+
+def _unreadable(place: str, error: Exception) -> InputError:
+    reason = " ".join(str(error).split("[E]")[-1].split())
+    return InputError(
+        f"{place} is missing, truncated or of another type ({reason}). Check the path, or write it again."
+    )
+
+
+def _finite(place: str, key: str, values: Array) -> Array:
+    if not np.isfinite(values).all():
+        raise InputError(f"{place}: '{key}' holds NaN or infinite values. Compute it again, or remove it.")
+    return values
+
+
+def read_table(specifier: str, *, vectors: bool) -> Iterator[tuple[str, Array]]:
+    """The float32 vectors or matrices of an archive or script: binary, text or compressed."""
+    import kaldi_native_io as kio
+
+    try:
+        reader = (kio.SequentialFloatVectorReader if vectors else kio.SequentialFloatMatrixReader)(specifier)
+        # The library's reader just stops at a damaged entry, and its `close` drops the verdict.
+        inner = reader._impl
+        try:
+            for key, value in reader:
+                yield key, _finite(specifier, key, np.array(value))
+        finally:
+            whole = inner.close()
+        if not whole:
+            raise RuntimeError("reading stopped at a damaged entry")
+    except (RuntimeError, UnicodeDecodeError) as error:
+        raise _unreadable(specifier, error) from error
+
+
+def read_matrix(key: str, location: str) -> Array:
+    """The matrix at a script file's `archive:offset[range]`."""
+    import kaldi_native_io as kio
+
+    try:
+        return _finite(location, key, np.array(kio.FloatMatrix.read(location).numpy()))
+    except (RuntimeError, UnicodeDecodeError) as error:
+        raise _unreadable(f"'{key}' at {location}", error) from error
+
+
+def read_own(archive: Path, offset: int) -> Array:
+    """An entry that `write_archive` stored. Its form is known, so it is read with no copy on the way."""
+    with archive.open("rb") as file:
+        file.seek(offset + 2)
+        shape = [
+            int.from_bytes(file.read(5)[1:], "little") for _ in range(2 if file.read(3) == b"FM " else 1)
+        ]
+        values = np.empty(shape, "<f4")
+        file.readinto(values.reshape(-1).data)
+    return values
+
+
+def _encoded(key: str, values: Array) -> tuple[bytes, Array]:
+    """A binary archive entry: its head, and its values."""
+    shape = values.shape if values.size else (0,) * values.ndim
+    sizes = b"".join(b"\4" + size.to_bytes(4, "little") for size in shape)
+    return key.encode() + (b" \0BFV " if values.ndim == 1 else b" \0BFM ") + sizes, np.ascontiguousarray(
+        values, "<f4"
+    )
+
+
+def write_archive(path: Path, entries: Iterable[tuple[str, Array]]) -> Array:
+    """Write a binary archive, and return each entry's offset.
+
+    Python's own file object reports a full disk, which the library's writer can miss on closing.
+    """
+    offsets = []
+    with path.open("wb") as archive:
+        for key, values in entries:
+            head, body = _encoded(key, values)
+            offsets.append(archive.tell() + len(key.encode()) + 1)
+            archive.write(head)
+            archive.write(body.reshape(-1).data)
+    return np.array(offsets, dtype=np.int64)
+
+
+def write_table(specifier: str, entries: Iterable[tuple[str, Array]], *, vectors: bool) -> None:
+    """Write to any of Kaldi's write specifiers, such as `ark,t:-`."""
+    import kaldi_native_io as kio
+
+    try:
+        writer = (kio.FloatVectorWriter if vectors else kio.FloatMatrixWriter)(specifier)
+        for key, values in entries:
+            writer.write(key, np.ascontiguousarray(values, np.float32))
+        writer.close()
+    except RuntimeError as error:
+        raise InputError(f"Cannot write {specifier}: {str(error).split('[E]')[-1].strip()}") from error

@@ -1,0 +1,217 @@
+"""Trial lists and score files: Kaldi's, VoxCeleb's, and NIST's with a header."""
+
+import logging
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from sv_tools.arrays import Array
+from sv_tools.errors import InputError, some
+from sv_tools.formats import store, tables
+
+log = logging.getLogger(__name__)
+
+_LABELS = dict.fromkeys(["target", "tgt", "true", "1"], True) | dict.fromkeys(
+    ["nontarget", "non-target", "non_target", "imp", "impostor", "false", "0"], False
+)
+_ROLES = {
+    "model": "model enrol enroll enrolment enrollment speaker spk",
+    "side": "segment test utterance utt recording file side",
+    "target": "targettype target_type label key type target",
+    "score": "score llr",
+}
+
+
+def _header_columns(path: Path, header: Sequence[str], value: str) -> list[int]:
+    """Where the model, the test side and the value are; then, in NIST's files, the test's channel."""
+    names = [re.sub(r"[ _-]?id$", "", name) for name in header]
+    columns = []
+    for role in ("model", "side", value):
+        found = [names.index(name) for name in _ROLES[role].split() if name in names]
+        if not found:
+            raise InputError(
+                f"{path}: the header has no column for the {role}. Name one '{_ROLES[role].split()[0]}'."
+            )
+        columns.append(found[0])
+    return columns + [names.index("side")] * ("side" in names and "segment" in names)
+
+
+def _is_label(column: pl.Series) -> pl.Series:
+    return column.str.to_lowercase().is_in(list(_LABELS))
+
+
+def _is_number(column: pl.Series) -> pl.Series:
+    return column.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).is_not_null()
+
+
+def _guess_columns(path: Path, block: pl.DataFrame, value: str) -> list[int]:
+    fits = _is_label if value == "target" else _is_number
+    first, last = (fits(block[column].head(1000)).fill_null(False).sum() for column in "02")
+    if value == "target" and first == last > 0 and block["2"].head(1000).is_in(["0", "1"]).all():
+        raise InputError(
+            f"{path}: both the first and the last column could be the label. Add a header such as 'model side label'."
+        )
+    # Where both are numbers, a fraction marks the score: ids are whole.
+    fractions = [block[column].head(1000).str.contains(r"[.,]").any() for column in "02"]
+    return (
+        [1, 2, 0]
+        if first > last or (first == last and value == "score" and fractions == [True, False])
+        else [0, 1, 2]
+    )
+
+
+def _read(path: Path, value: str, convert: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.DataFrame:
+    header = tables.header_of(path)
+    columns = _header_columns(path, header, value) if header else None
+    frames = []
+    for block in tables.field_blocks(path, max(len(header), 3) + 1):
+        if block.is_empty():
+            continue
+        columns = columns or _guess_columns(path, block, value)
+        faulty = pl.any_horizontal(pl.col(str(column)).is_null() for column in columns)
+        if not header:  # a fourth field may only be the label, which some tools copy beside the score
+            faulty |= pl.col("3").is_not_null() & ~(
+                pl.col("3").str.to_lowercase().is_in(list(_LABELS)) & (value == "score")
+            )
+        tables.refuse(
+            path,
+            block.filter(faulty),
+            f"expected the fields 'model side {value}'. For other layouts, add a header that names the columns.",
+        )
+        model, side, given, *channel = (pl.col(str(column)) for column in columns)
+        if channel:
+            side = (
+                pl.when(channel[0].str.to_lowercase() == "a")
+                .then(side)
+                .otherwise(side + ":" + channel[0].str.to_lowercase())
+            )
+        frames.append(
+            convert(
+                block.select(
+                    "line",
+                    model.cast(pl.Categorical).alias("model"),
+                    side.cast(pl.Categorical).alias("side"),
+                    given.alias(value),
+                )
+            )
+        )
+    if not frames:
+        raise InputError(f"{path} is empty. It needs one 'model side {value}' line a trial.")
+    return _without_repeats(path, pl.concat(frames), value)
+
+
+def keys_of(frame: pl.DataFrame) -> Array:
+    """One number for each (model, side). All categorical columns share one numbering."""
+    model, side = (pl.col(name).to_physical().cast(pl.Int64) for name in ("model", "side"))
+    return frame.select(model * (1 << 32) + side).to_series().to_numpy()
+
+
+def _without_repeats(path: Path, frame: pl.DataFrame, value: str) -> pl.DataFrame:
+    keys = np.sort(keys_of(frame))
+    if not (repeats := int((keys[1:] == keys[:-1]).sum())):
+        return frame
+    frame = frame.unique(["model", "side", value], keep="first", maintain_order=True)
+    conflicts = frame.filter(~pl.struct("model", "side").is_first_distinct())
+    tables.refuse(
+        path, conflicts, f"'{{model}} {{side}}' is also on an earlier line, with another {value}. Keep one."
+    )
+    log.warning("%s repeats %d lines; each trial counts once.", path, repeats)
+    return frame
+
+
+def read_trials(path: Path) -> pl.DataFrame:
+    """Rows of line, model, side and target."""
+
+    def convert(block: pl.DataFrame) -> pl.DataFrame:
+        typed = block["target"].unique()
+        unknown = typed.filter(~_is_label(typed)).implode()
+        if len(unknown[0]):
+            tables.refuse(
+                path,
+                block.filter(pl.col("target").is_in(unknown)),
+                "'{target}' is neither target nor nontarget. Correct it.",
+            )
+        return block.with_columns(
+            pl.any_horizontal(
+                False, *(pl.col("target") == label for label in typed if _LABELS[label.lower()])
+            ).alias("target")
+        )
+
+    return _read(path, "target", convert)
+
+
+def trials_text(trials: pl.DataFrame) -> str:
+    label = pl.when("target").then(pl.lit("target")).otherwise(pl.lit("nontarget"))
+    return tables.frame_text(
+        trials.select(pl.col("model", "side").cast(pl.String), label).sort("model", "side")
+    )
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A score file, with what its record says of the amount of speech in each model and side (0: empty)."""
+
+    path: Path
+    frame: pl.DataFrame  # model, side, score
+    amounts: dict[str, dict[str, float]] = field(default_factory=dict)  # by column, then by id
+
+    def rows_for(self, trials: pl.DataFrame) -> Array | slice:
+        """The row that scores each trial, joined by id."""
+        wanted, keys = keys_of(trials), keys_of(self.frame)
+        if np.array_equal(wanted, keys):
+            return slice(None)
+        order, rows = np.argsort(keys), np.empty(len(wanted), np.int64)
+        asked = np.argsort(wanted)  # searching in order is far quicker than at random
+        rows[asked] = order[np.searchsorted(keys[order], wanted[asked]).clip(max=len(keys) - 1)]
+        if (missing := keys[rows] != wanted).any():
+            examples = some(
+                " ".join(row) for row in trials.filter(missing).head(3).select("model", "side").iter_rows()
+            )
+            remedy = (
+                "Are its columns 'model side score'? If not, add a header."
+                if missing.all()
+                else "Score them, or remove them from the trials."
+            )
+            raise InputError(
+                f"{self.path} has no score for {missing.sum()} of {len(wanted)} trials, such as {examples}. {remedy}"
+            )
+        if len(keys) > len(wanted):
+            log.warning(
+                "%s has %d scores that are not for these trials; they are not used.",
+                self.path,
+                len(keys) - len(wanted),
+            )
+        return rows
+
+    def for_trials(self, trials: pl.DataFrame) -> Array:
+        return self.frame["score"].to_numpy()[self.rows_for(trials)]
+
+    def amounts_for(self, trials: pl.DataFrame, column: str) -> Array:
+        return lookup(trials[column], self.amounts.get(column, {}), 1.0)
+
+
+def lookup(column: pl.Series, table: dict[str, float] | dict[str, int], default: float) -> Array:
+    """Each id's value in a table."""
+    ids = column.cast(pl.Categorical)
+    distinct = ids.unique()
+    numbers = distinct.to_physical().to_numpy()
+    values = np.full(int(numbers.max(initial=0)) + 1, default)
+    values[numbers] = [table.get(name, default) for name in distinct]
+    return np.asarray(values[ids.to_physical().to_numpy()])
+
+
+def read_scores(path: Path) -> Scores:
+    frame = _read(path, "score", lambda block: tables.with_numbers(path, block, "score")).drop("line")
+    record = store.find_record(path)
+    return Scores(path, frame, record.details.get("amounts", {}) if record else {})
+
+
+def scores_text(trials: pl.DataFrame, scores: Array | pl.Series) -> str:
+    frame = trials.select(pl.col("model", "side").cast(pl.String)).with_columns(
+        score=pl.Series(scores).cast(pl.Float64)
+    )
+    return tables.frame_text(frame.sort("model", "side"), 7)

@@ -1,0 +1,17 @@
+"""numba with the project's options, keeping each function's type."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def compiled(function: F) -> F:
+    # Reordered sums let loops use vector instructions; infinities must keep their meaning.
+    options: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy"}
+    try:
+        return cast(F, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # nowhere to write a cache: a read-only install with no home folder
+        return cast(F, numba.njit(**options)(function))

@@ -1,0 +1,1 @@
+"""Job arrays, here or on Slurm, and the sharing of work between their jobs."""

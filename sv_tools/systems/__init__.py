@@ -1,0 +1,1 @@
+"""System files, their plans, and deployed systems that enrol, verify and explain."""

@@ -1,0 +1,1 @@
+"""Phone HMMs, decoding, clean-up, n-grams and timing."""

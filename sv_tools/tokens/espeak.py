@@ -1,0 +1,68 @@
+"""eSpeak NG, for pronunciations and for the demo's synthetic speech."""
+
+import ctypes
+import re
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from sv_tools.arrays import Array
+from sv_tools.errors import InputError
+
+_SYNCHRONOUS, _UTF8, _IPA = 2, 1, 2
+_RATE, _PITCH, _RANGE = 1, 3, 4
+_Callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(ctypes.c_short), ctypes.c_int, ctypes.c_void_p)
+
+
+@cache
+def _library() -> tuple[Any, int]:
+    try:
+        import espeakng_loader
+    except ImportError as error:
+        raise InputError(
+            'This needs eSpeak NG. In the sv-tools folder, run: pip install ".[phones]"'
+        ) from error
+    library = ctypes.CDLL(espeakng_loader.get_library_path())
+    rate = library.espeak_Initialize(_SYNCHRONOUS, 0, espeakng_loader.get_data_path().encode(), 0)
+    library.espeak_TextToPhonemes.restype = ctypes.c_char_p
+    return library, int(rate)
+
+
+def _with_voice(voice: str) -> Any:
+    library, _ = _library()
+    if library.espeak_SetVoiceByName(voice.encode()):
+        raise InputError(f"eSpeak NG has no voice '{voice}'. Give a language code such as de, ja or cmn.")
+    return library
+
+
+def pronounce(words: list[str], voice: str) -> dict[str, list[str]]:
+    """Each word's phones in IPA, without stress marks."""
+    library, lexicon = _with_voice(voice), {}
+    for word in words:
+        text, spoken = ctypes.c_char_p(word.encode()), ""
+        while text.value:
+            spoken += (
+                " " + library.espeak_TextToPhonemes(ctypes.byref(text), _UTF8, ord(" ") << 8 | _IPA).decode()
+            )
+        if phones := re.sub(r'\([a-z-]+\)|[ˈˌ"^-]', "", spoken).split():
+            lexicon[word] = phones
+    return lexicon
+
+
+def speak(text: str, voice: str, words_a_minute: int, pitch: int, pitch_range: int) -> tuple[Array, int]:
+    """Samples on the 16-bit scale, and their rate."""
+    library, parts = _with_voice(voice), [np.zeros(0, np.int16)]
+
+    def collect(samples: Any, count: int, events: Any) -> int:
+        if count > 0:
+            parts.append(np.ctypeslib.as_array(samples, (count,)).copy())
+        return 0
+
+    callback = _Callback(collect)
+    library.espeak_SetSynthCallback(callback)
+    for parameter, value in [(_RATE, words_a_minute), (_PITCH, pitch), (_RANGE, pitch_range)]:
+        library.espeak_SetParameter(parameter, int(value), 0)
+    encoded = text.encode() + b"\0"
+    library.espeak_Synth(encoded, ctypes.c_size_t(len(encoded)), 0, 1, 0, _UTF8, None, None)
+    return np.concatenate(parts).astype(np.float32), _library()[1]

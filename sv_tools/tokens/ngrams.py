@@ -1,0 +1,171 @@
+"""Counting terms. A term is known by a 64-bit hash of its parts, so sides need no shared vocabulary."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sv_tools.arrays import Array, Arrays, Mapper, digest, offsets_of, serial
+from sv_tools.settings import Counting
+from sv_tools.tokens.patterns import BINNED, SPELT, Pattern, patterns_of
+from sv_tools.tokens.streams import END, OTHER, START, Tokens, hashes_of
+
+_TOKENS_A_SHARD = 100_000
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_FAMILY_SHIFT = np.uint64(56)  # a key's top byte is its family, so sorted keys keep families together
+_MARK = -1
+
+
+def masked(tokens: Tokens, dropped: frozenset[str], kept: frozenset[str] | None) -> Tokens:
+    """With words replaced by <other>, which keeps their neighbours apart. `name's` goes with `name`."""
+
+    def hidden(word: str) -> bool:
+        folded = word.casefold()
+        forms = {folded, folded.removesuffix("'s"), *folded.removesuffix("'s").split("-")}
+        return bool(forms & dropped) or (kept is not None and folded not in kept)
+
+    return replace(tokens, vocabulary=[OTHER if hidden(word) else word for word in tokens.vocabulary])
+
+
+class Spelling:
+    """The spelt attributes of a vocabulary and of the two marks, as text and as hashes."""
+
+    def __init__(self, vocabulary: list[str], patterns: list[Pattern]) -> None:
+        used = {"word"} | {name for pattern in patterns for name, _ in pattern if name in SPELT}
+        self.texts = {name: [*map(SPELT[name], vocabulary), START, END] for name in used}
+        self.hashes = {name: hashes_of(texts) for name, texts in self.texts.items()}
+
+
+class _Marked:
+    """Tokens with a start and an end mark round each stretch."""
+
+    def __init__(self, tokens: Tokens, spelling: Spelling) -> None:
+        self.tokens, self.spelling = tokens, spelling
+        stretch = np.cumsum(tokens.opens) - 1
+        sizes = np.bincount(stretch) + 2
+        self.positions = np.arange(len(stretch)) + 2 * stretch + 1
+        self.stretch = np.repeat(np.arange(len(sizes)), sizes)
+        self.side = tokens.side_of_token[tokens.opens][self.stretch]
+        words = np.full(len(self.stretch), len(tokens.vocabulary))
+        words[sizes.cumsum() - 1] += 1
+        words[self.positions] = tokens.ids
+        self._values = dict.fromkeys(SPELT, words)
+
+    def values(self, name: str) -> Array:
+        if name not in self._values:
+            self._values[name] = np.full(len(self.stretch), _MARK)
+            self._values[name][self.positions] = BINNED[name].bins(self.tokens)
+        return self._values[name]
+
+    def terms(self, family: int, pattern: Pattern) -> tuple[Array, Array]:
+        """Each place where the pattern fits inside a stretch, and the key of the term there."""
+        offsets = [0, *(offset for _, offset in pattern)]
+        places = np.arange(-min(offsets), len(self.stretch) - max(offsets))
+        places = places[self.stretch[places + min(offsets)] == self.stretch[places + max(offsets)]]
+        for name, offset in pattern:
+            if name in BINNED:
+                places = places[self.values(name)[places + offset] != _MARK]
+        keys = np.zeros(len(places), np.uint64)
+        for name, offset in pattern:
+            values = self.values(name)[places + offset]
+            keys += (
+                self.spelling.hashes[name][values]
+                if name in SPELT
+                else values.astype(np.uint64) + np.uint64(1)
+            )
+            keys *= _MIXER
+            keys ^= keys >> np.uint64(29)
+        return places, (keys >> np.uint64(8)) | (np.uint64(family) << _FAMILY_SHIFT)
+
+    def describe(self, pattern: Pattern, place: int) -> str:
+        words = []
+        for offset in range(min(o for _, o in pattern), max(o for _, o in pattern) + 1):
+            values = [(name, int(self.values(name)[place + offset])) for name, at in pattern if at == offset]
+            spelt = [self.spelling.texts[name][value] for name, value in values if name in SPELT]
+            notes = ", ".join(BINNED[name].describe(value) for name, value in values if name in BINNED)
+            words.append(" ".join(spelt or ["_"]) + (f" ({notes})" if notes else ""))
+        return " ".join(words)
+
+
+def families_of(keys: Array) -> Array:
+    return (keys >> _FAMILY_SHIFT).astype(np.uint8)
+
+
+def _distinct(keys: Array) -> Array:
+    keys = np.sort(keys)
+    return np.asarray(keys[np.r_[True, keys[1:] != keys[:-1]][: len(keys)]])
+
+
+def _count_shard(tokens: Tokens, spelling: Spelling, patterns: list[Pattern]) -> Arrays:
+    marked = _Marked(tokens, spelling)
+    vocabulary, cells, width = [], [], 0
+    for family, pattern in enumerate(patterns):
+        places, keys = marked.terms(family, pattern)
+        distinct, columns = np.unique(keys, return_inverse=True)
+        vocabulary.append(distinct)
+        cells.append((marked.side[places] << 32) | (columns + width))
+        width += len(distinct)
+    entries, counts = np.unique(np.concatenate(cells), return_counts=True)
+    words = spelling.hashes["word"][tokens.ids] + tokens.opens
+    content = [words] if tokens.durations is None else [words, tokens.durations.round(4)]
+    digests = [
+        digest(*(part[a:b].tobytes() for part in content))
+        for a, b in zip(tokens.offsets, tokens.offsets[1:], strict=False)
+    ]
+    return {
+        "keys": np.concatenate(vocabulary),
+        "columns": (entries & 0xFFFFFFFF).astype(np.int32),
+        "counts": counts.astype(np.float32),
+        "sizes": np.bincount(entries >> 32, minlength=len(tokens.sides)),
+        "digests": np.array(digests, np.int64),
+    }
+
+
+def count_terms(options: Counting, tokens: Tokens, mapper: Mapper = serial) -> Arrays:
+    """A CSR matrix of counts (`data`, `indices`, `indptr`), its columns' `keys`, and each side's `amounts` and `digests`."""
+    patterns = patterns_of(options)
+    spelling = Spelling(tokens.vocabulary, patterns)
+    cuts = np.unique(
+        np.r_[
+            0,
+            np.searchsorted(tokens.offsets, np.arange(0, tokens.offsets[-1], _TOKENS_A_SHARD)),
+            len(tokens.sides),
+        ]
+    )
+    pieces = [slice(a, b) for a, b in zip(cuts, cuts[1:], strict=False)]
+    shards = mapper(lambda sides: _count_shard(tokens.part(sides), spelling, patterns), pieces)
+    keys = _distinct(np.concatenate([shard["keys"] for shard in shards]))
+    for shard in shards:
+        shard["columns"] = np.searchsorted(keys, shard.pop("keys")).astype(np.int32)[shard["columns"]]
+    whole = {name: np.concatenate([shard.pop(name) for shard in shards]) for name in list(shards[0])}
+    starts = offsets_of(whole["sizes"])
+    return {
+        "data": whole["counts"],
+        "indices": whole["columns"],
+        "indptr": starts.astype(np.int32) if starts[-1] < 2**31 else starts,
+        "keys": keys,
+        "amounts": np.diff(tokens.offsets).astype(float),
+        "digests": whole["digests"],
+    }
+
+
+@dataclass(frozen=True)
+class Occurrences:
+    key: int
+    term: str
+    tokens: list[int]  # where it occurs, as indices of the side's tokens
+
+
+def find_terms(options: Counting, tokens: Tokens, wanted: Array | None = None) -> Iterator[Occurrences]:
+    """One side's terms in words, or only those with the wanted keys."""
+    patterns = patterns_of(options)
+    marked = _Marked(tokens, Spelling(tokens.vocabulary, patterns))
+    for family, pattern in enumerate(patterns):
+        places, keys = marked.terms(family, pattern)
+        found: dict[int, list[int]] = {}
+        for index in np.flatnonzero(np.isin(keys, keys if wanted is None else wanted)):
+            found.setdefault(int(keys[index]), []).append(int(places[index]))
+        for key, own in found.items():
+            closing = marked.values("word")[own] == len(tokens.vocabulary) + 1
+            nearest = np.searchsorted(marked.positions, own) - closing
+            yield Occurrences(key, marked.describe(pattern, own[0]), nearest.tolist())

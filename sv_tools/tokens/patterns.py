@@ -1,0 +1,125 @@
+"""Families of terms. A pattern such as `word[-1]+word+duration` joins attributes of neighbouring tokens.
+
+An n-gram is the pattern `word+word[1]+…`. No attribute is fitted to data: each is a function of one side.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from sv_tools.arrays import Array
+from sv_tools.errors import InputError
+from sv_tools.settings import Counting
+from sv_tools.tokens.streams import Tokens
+
+Pattern = tuple[tuple[str, int], ...]  # (attribute, offset from the token)
+
+_SHORT_WORD = 4
+_PAUSES = (0.025, 0.155, 0.305, 0.605, 1.205, 3.005)  # edges lie between the usual 10 ms steps
+_BREAKS = (0.025, 1.005)
+
+
+def ending(word: str) -> str:
+    """Short words, which are mostly function words, stay; of longer ones only the inflection does."""
+    return word if len(word) <= _SHORT_WORD or word[0] in "<[" else "*" + word[-2:]
+
+
+@dataclass(frozen=True)
+class Binned:
+    measure: Callable[[Tokens], Array]
+    edges: Array
+    label: str  # with {} for the range
+    timed: bool = True
+
+    def bins(self, tokens: Tokens) -> Array:
+        return np.digitize(self.measure(tokens), self.edges)
+
+    def describe(self, index: int) -> str:
+        low, high = (
+            f"{self.edges[i]:.2g}" if self.edges[i] < 10 else f"{self.edges[i]:.0f}"
+            for i in np.clip([index - 1, index], 0, len(self.edges) - 1)
+        )
+        return self.label.format(
+            f"under {high}" if index == 0 else f"over {low}" if index == len(self.edges) else f"{low}–{high}"
+        )
+
+
+def _durations(tokens: Tokens) -> Array:
+    assert tokens.durations is not None
+    return tokens.durations
+
+
+def _paced_durations(tokens: Tokens) -> Array:
+    """Durations at a standard speaking rate: the side's typical time for each letter is divided out."""
+    letters = np.array([len(word) for word in tokens.vocabulary])[tokens.ids]
+    side, durations = tokens.side_of_token, np.maximum(_durations(tokens), 0.02)
+    slowness = np.bincount(side, np.log(durations / (0.06 * (letters + 1)))) / np.maximum(
+        np.bincount(side), 1
+    )
+    return np.asarray(durations * np.exp(-slowness[side]))
+
+
+def _lengths(opens: Array) -> Array:
+    group = np.cumsum(opens)
+    return np.asarray(np.bincount(group)[group])
+
+
+def _places(tokens: Tokens) -> Array:
+    position = np.arange(len(tokens.ids))
+    return np.asarray(position + 1 - np.maximum.accumulate(np.where(tokens.opens, position, 0)))
+
+
+def _before(tokens: Tokens) -> Array:
+    return np.roll(tokens.pauses(), 1)
+
+
+BINNED = {
+    "duration": Binned(_durations, np.exp(np.arange(-10, 2) / 3 + 0.003), "lasting {} s"),
+    "length": Binned(_durations, np.exp(np.arange(-7, 2) / 2 + 0.003), "lasting {} s"),
+    "paced": Binned(_paced_durations, np.exp(np.arange(-10, 2) / 3), "lasting {} s at a standard rate"),
+    "pause": Binned(Tokens.pauses, np.array(_PAUSES), "then a pause of {} s"),
+    "break": Binned(Tokens.pauses, np.array(_BREAKS), "then a pause of {} s"),
+    "prior-pause": Binned(_before, np.array(_PAUSES), "after a pause of {} s"),
+    "prior-break": Binned(_before, np.array(_BREAKS), "after a pause of {} s"),
+    "run": Binned(
+        lambda tokens: _lengths(_before(tokens) > 0.105),
+        1.5 * 2 ** (np.arange(9) / 1.5),
+        "in a run of {} tokens",
+    ),
+    "turn": Binned(
+        lambda tokens: _lengths(tokens.opens),
+        1.5 * 2.0 ** np.arange(6),
+        "in a stretch of {} tokens",
+        timed=False,
+    ),
+    "place": Binned(_places, 1.5 * 2.0 ** np.arange(5), "at place {} in its stretch", timed=False),
+}
+SPELT: dict[str, Callable[[str], str]] = {"word": str, "ending": ending}
+
+
+def _parse(text: str) -> Pattern:
+    parts = []
+    for part in text.split("+"):
+        found = re.fullmatch(r"([a-z-]+)(?:\[(-?\d)\])?", part)
+        if not found or found[1] not in BINNED | SPELT:
+            raise InputError(
+                f"'{part}' in --patterns is not NAME or NAME[OFFSET]. The names: {', '.join(SPELT | BINNED)}."
+            )
+        parts.append((found[1], int(found[2] or 0)))
+    return tuple(parts)
+
+
+def patterns_of(options: Counting) -> list[Pattern]:
+    ngrams = [tuple(("word", offset) for offset in range(order)) for order in sorted(set(options.orders))]
+    patterns = list(dict.fromkeys(ngrams + [_parse(text) for text in options.patterns]))
+    if not patterns:
+        raise InputError("There is nothing to count. Give --orders or --patterns.")
+    return patterns
+
+
+def needs_times(options: Counting) -> bool:
+    return any(
+        name in BINNED and BINNED[name].timed for pattern in patterns_of(options) for name, _ in pattern
+    )
