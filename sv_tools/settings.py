@@ -107,6 +107,9 @@ class PhoneTraining:
     sample_rate: int | None = option(
         None, "The rate that the recogniser works at; auto follows the data.", low=2000, high=192000
     )
+    corpus: str = option(
+        "", "Record speakers as CORPUS-ID, so that the leakage check cannot confuse them with others."
+    )
     credit: str = option("", "The speech's source and licence, kept with the model.")
 
 

@@ -31,7 +31,7 @@ class Gmm:
     means: Array
     variances: Array
 
-    def __getitem__(self, index: int) -> "Gmm":
+    def __getitem__(self, index: int | Array) -> "Gmm":
         return Gmm(self.weights[index], self.means[index], self.variances[index])
 
     def arrays(self) -> Arrays:

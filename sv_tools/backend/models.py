@@ -8,6 +8,8 @@ from scipy import sparse
 
 from sv_tools.arrays import Array, Arrays, Mapper, Matrix, blocks, joined, reciprocal, serial
 from sv_tools.backend import svm
+from sv_tools.backend.nap import Projection
+from sv_tools.backend.products import combine
 from sv_tools.backend.svm import Enrolment
 from sv_tools.backend.vectors import Vectors
 from sv_tools.errors import InputError
@@ -116,3 +118,13 @@ def train_llrs(options: Llr, tallies: Vectors, enrolments: Sequence[Enrolment], 
     ratio = own * (reciprocal(population) * population.sum())[pooled.indices]
     pooled.data = np.log1p(ratio * (1 - options.smoothing) / options.smoothing)
     return Models.of_weights(pooled.astype(np.float32), np.full(len(enrolments), np.log(options.smoothing)))
+
+
+def linear_weights(models: Models, index: int, projection: Projection | None) -> tuple[Array, float]:
+    """(w, c) such that a model's score is scale(x) (w·x + c) + bias, for x before projection."""
+    coefficients, correction = models.coefficients[[index]], models.support.correction
+    if correction is None or projection is None:
+        return combine(coefficients, models.support.matrix)[0], 0.0
+    coefficients = sparse.csr_array(coefficients.multiply(correction.scale[None]))
+    removed, constant = projection.linear_form((coefficients @ correction.left)[0])
+    return combine(coefficients, models.support.matrix)[0] - removed, -constant

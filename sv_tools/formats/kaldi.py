@@ -100,14 +100,38 @@ def write_archive(path: Path, entries: Iterable[tuple[str, Array]]) -> Array:
     return np.array(offsets, dtype=np.int64)
 
 
-def write_table(specifier: str, entries: Iterable[tuple[str, Array]], *, vectors: bool) -> None:
-    """Write to any of Kaldi's write specifiers, such as `ark,t:-`."""
+def _files(specifier: str) -> list[str]:
+    if not is_specifier(specifier):
+        raise InputError(f"'{specifier}' is not a Kaldi specifier. Write, for example, ark:{specifier}.")
+    kinds, _, places = specifier.partition(":")
+    return places.split(",", 1) if {"ark", "scp"} <= set(kinds.split(",")) else [places]
+
+
+def write_table(specifier: str, entries: Iterable[tuple[str, Array]], *, vectors: bool, source: str) -> None:
+    """Write to any of Kaldi's write specifiers, such as `ark,t:-`. A failed copy leaves no files."""
     import kaldi_native_io as kio
 
+    files = [
+        Path(name)
+        for name in _files(specifier)
+        if name != "-" and "|" not in name and not name.startswith("/dev/")
+    ]
+    if taken := [path for path in files if path.exists()]:
+        raise InputError(
+            f"{taken[0]} exists, and {source} may lead to it. Remove it, or choose another output."
+        )
     try:
         writer = (kio.FloatVectorWriter if vectors else kio.FloatMatrixWriter)(specifier)
-        for key, values in entries:
-            writer.write(key, np.ascontiguousarray(values, np.float32))
-        writer.close()
-    except RuntimeError as error:
-        raise InputError(f"Cannot write {specifier}: {str(error).split('[E]')[-1].strip()}") from error
+        try:
+            for key, values in entries:
+                writer.write(key, np.ascontiguousarray(values, np.float32))
+        finally:
+            whole = writer._impl.close()
+        if whole is False:
+            raise RuntimeError("the disk is full, or the pipe closed")
+    except BaseException as error:
+        for path in files:
+            path.unlink(missing_ok=True)
+        if isinstance(error, RuntimeError):
+            raise InputError(f"Cannot write {specifier}: {str(error).split('[E]')[-1].strip()}") from error
+        raise

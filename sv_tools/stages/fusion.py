@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from sv_tools.arrays import Array, Arrays, joined
+from sv_tools.arrays import Array, Arrays, Mapper, joined
 from sv_tools.backend.calibration import Calibrator, Evidence, fit_calibrator
 from sv_tools.errors import InputError, some
 from sv_tools.formats import store
@@ -42,7 +42,9 @@ def evidence_of(systems: Sequence[Scores], trials: pl.DataFrame) -> Evidence:
     return Evidence(np.where((enrolment > 0) & (test > 0), scores, np.nan), enrolment, test)
 
 
-def cross_calibrated(evidence: Evidence, is_target: Array, folds: Array, prior: float, work: Work) -> Array:
+def cross_calibrated(
+    evidence: Evidence, is_target: Array, folds: Array, prior: float, mapper: Mapper
+) -> Array:
     """Each fold's log-likelihood ratios, by a calibrator that saw only the other folds' trials."""
 
     def calibrate(fold: int) -> Arrays:
@@ -52,7 +54,7 @@ def cross_calibrated(evidence: Evidence, is_target: Array, folds: Array, prior: 
             "ratios": fit_calibrator(evidence[~own], is_target[~own], prior)(evidence[own]),
         }
 
-    parts, ratios = joined(work.map(calibrate, np.unique(folds).tolist())), np.empty(len(folds))
+    parts, ratios = joined(mapper(calibrate, np.unique(folds).tolist())), np.empty(len(folds))
     ratios[parts["trials"]] = parts["ratios"]
     return ratios
 
@@ -95,7 +97,7 @@ def fuse(options: Fusion, work: Work) -> Product:
         )
         folds = lookup(trials["model"], conditions.model_folds(), -1)
         fused = cross_calibrated(
-            evidence_of(systems, trials), trials["target"].to_numpy(), folds, options.prior, work
+            evidence_of(systems, trials), trials["target"].to_numpy(), folds, options.prior, work.map
         )
     elif ways:
         fused = _saved(work, systems)

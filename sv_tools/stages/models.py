@@ -9,41 +9,44 @@ from sv_tools.arrays import Array, Mapper, serial
 from sv_tools.backend import models as trainers
 from sv_tools.backend.scoring import Cohorts, score_trials
 from sv_tools.backend.svm import Enrolment
+from sv_tools.backend.vectors import Vectors
 from sv_tools.errors import InputError, some
 from sv_tools.formats import store
 from sv_tools.formats.vectors import Lineage, model_arrays, read_models
-from sv_tools.settings import Llr, Mean, Scoring, Svm, Training
+from sv_tools.settings import Llr, Scoring, Svm, Training
 from sv_tools.stages.work import Product, Work, require_same_chain
 
 log = logging.getLogger(__name__)
 
 
-def train_models(
-    options: Training,
-    lineage: Lineage,
-    enrolments: Sequence[Enrolment],
-    background: Array,
-    mapper: Mapper = serial,
-) -> trainers.Models:
-    if isinstance(options, Svm):
-        return trainers.train_svms(options, lineage.vectors, enrolments, background, mapper)
-    if isinstance(options, Mean):
-        return trainers.train_means(lineage.vectors, enrolments)
-    assert isinstance(options, Llr)
+def training_vectors(options: Training, lineage: Lineage) -> Vectors:
+    """What a trainer learns from: the vectors themselves or, for likelihood ratios, the counts behind them."""
+    if not isinstance(options, Llr):
+        return lineage.vectors
     weights = lineage.weights
     if (
-        weights is None
-        or weights.terms is None
-        or weights.scheme != "probability"
+        not (weights and weights.terms and weights.scheme == "probability")
         or lineage.projection
         or np.ptp(weights.terms.families)
     ):
         raise InputError(
             "train-llr needs probabilities of one n-gram order. Give it count-ngrams --orders=N, then weight --scheme=probability."
         )
-    return trainers.train_llrs(
-        options, lineage.source.with_matrix(weights.tallies(lineage.source)), enrolments, background
-    )
+    return lineage.vectors.with_matrix(weights.tallies(lineage.source))
+
+
+def train_models(
+    options: Training,
+    vectors: Vectors,
+    enrolments: Sequence[Enrolment],
+    background: Array,
+    mapper: Mapper = serial,
+) -> trainers.Models:
+    if isinstance(options, Svm):
+        return trainers.train_svms(options, vectors, enrolments, background, mapper)
+    if isinstance(options, Llr):
+        return trainers.train_llrs(options, vectors, enrolments, background)
+    return trainers.train_means(vectors, enrolments)
 
 
 def train(options: Training, work: Work) -> Product:
@@ -65,7 +68,7 @@ def train(options: Training, work: Work) -> Product:
     enrolments += [
         Enrolment(cohort[at : at + 1], background[speakers == speakers[at]]) for at in range(len(cohort))
     ]
-    models = train_models(options, lineage, enrolments, background, work.map)
+    models = train_models(options, training_vectors(options, lineage), enrolments, background, work.map)
     arrays = {
         "names": np.array(list(sides_of), str),
         "amounts": amounts,

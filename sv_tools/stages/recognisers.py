@@ -34,7 +34,7 @@ Spoken = tuple[list[list[str]], Array | None]  # an utterance's words as phones,
 
 
 def _from_text(options: PhoneTraining, data: DataDir) -> tuple[dict[str, Spoken], dict[str, int]]:
-    """Utterances whose words all have pronunciations, and the counts of the words that have none."""
+    """The utterances as phones, and the counts of the words that have no pronunciation."""
     texts = {
         name: [
             word for found in words.words_of(text.split()).to_list() for word in found if word[0] not in "[<"
@@ -50,16 +50,17 @@ def _from_text(options: PhoneTraining, data: DataDir) -> tuple[dict[str, Spoken]
     elif not options.lexicon:
         lexicon = {word: [letter for letter in word if letter not in "'-"] for word in vocabulary}
     missing = Counter(word for text in texts.values() for word in text if word not in lexicon)
-    spoken: dict[str, Spoken] = {
-        name: ([lexicon[word] for word in text], None)
-        for name, text in texts.items()
-        if text and missing.keys().isdisjoint(text)
-    }
     if missing:
         log.warning(
-            "%d words have no pronunciation, so %d of %d utterances are not used: %s. Add them to --lexicon, or give --espeak.",
-            len(missing), len(texts) - len(spoken), len(texts), some(word for word, _ in missing.most_common()),
+            "%d words (%d of %d spoken) have no pronunciation, and teach nothing: %s. Add them to --lexicon, or give --espeak.",
+            len(missing), missing.total(), sum(map(len, texts.values())), some(word for word, _ in missing.most_common()),
         )  # fmt: skip
+    unknown = {word: [training.UNKNOWN] * (len(word) // 2 + 1) for word in missing}
+    spoken: dict[str, Spoken] = {
+        name: ([lexicon.get(word) or unknown[word] for word in text], None)
+        for name, text in texts.items()
+        if text
+    }
     return spoken, dict(missing.most_common())
 
 
@@ -149,9 +150,9 @@ def train_phones(options: PhoneTraining, work: Work) -> Product:
             len(too_long),
             some(too_long),
         )
-    if not examples:
+    if not examples or not set(phones) - {SILENCE, training.UNKNOWN}:
         raise InputError(
-            f"{data.path} has no utterance under two minutes with audio and a pronunciation for each word. Check the text, the lexicon and segments."
+            f"{data.path} has no utterance under two minutes with audio and words that have pronunciations. Check the text, the lexicon and segments."
         )
     recogniser, failed = training.train_phones(phones, examples, options.gaussians, work.map)
     if failed:
@@ -161,10 +162,12 @@ def train_phones(options: PhoneTraining, work: Work) -> Product:
             len(examples),
             some(failed),
         )
-    log.info("%d phones, from %.0f minutes of speech at %d Hz", len(phones), total / 6000, rate)
+    log.info("%d phones, from %.0f minutes of speech at %d Hz", len(recogniser.phones), total / 6000, rate)
     product = _stored(recogniser, missing_words=missing, unaligned=failed + too_long)
     return replace(
-        product, fitted_on={example.speaker for example in examples}, chain=[front_end_link(FRONT_END, rate)]
+        product,
+        fitted_on={f"{options.corpus}-" * bool(options.corpus) + example.speaker for example in examples},
+        chain=[front_end_link(FRONT_END, rate)],
     )
 
 

@@ -1,5 +1,6 @@
 """read-tokens, clean-phones and count-ngrams."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,9 +18,13 @@ from sv_tools.formats.words import read_word_list
 from sv_tools.settings import Counting, Mfcc, PhoneCleaning, TokenImport
 from sv_tools.stages.work import Product, Work, warn_empty
 from sv_tools.tokens import cleanup
-from sv_tools.tokens.ngrams import count_terms, masked
+from sv_tools.tokens.ngrams import count_terms, find_terms, masked
 from sv_tools.tokens.patterns import needs_times
 from sv_tools.tokens.streams import Tokens
+
+MARKING = Mfcc(
+    sample_rate=8000, num_ceps=1, deltas=0, speech="mark", crosstalk=True
+)  # for speech marks alone
 
 
 def stored_tokens(tokens: Tokens, what: str) -> Product:
@@ -56,8 +61,7 @@ def _speech(source: Path, sides: list[str]) -> list[Array] | None:
     elif (source / "wav.scp").exists():
         from sv_tools.stages.recordings import audio_features, recordings_of
 
-        settings = Mfcc(sample_rate=8000, num_ceps=1, deltas=0, speech="mark", crosstalk=True)
-        features = audio_features(settings, 8000, recordings_of(read_data_dir(source), None))
+        features = audio_features(MARKING, 8000, recordings_of(read_data_dir(source), None))
     else:
         return None
     marks = {side: marks_of(features.read(index)) for index, side in enumerate(features.sides)}
@@ -90,12 +94,29 @@ def with_word_lists(tokens: Tokens, lists: dict[str, Any]) -> Tokens:
     )
 
 
-def count_ngrams(options: Counting, work: Work) -> Product:
+def _countable(options: Counting, source: Path) -> tuple[Tokens, dict[str, Any]]:
     lists = {
         name: path and read_word_list(path)
         for name, path in [("drop_words", options.drop_words), ("keep_words", options.keep_words)]
     }
-    tokens = with_word_lists(token_files.read_tokens(work["tokens"], needs_times(options)), lists)
+    return with_word_lists(token_files.read_tokens(source, needs_times(options)), lists), lists
+
+
+def listed_terms(options: Counting, source: Path, sides: Sequence[str]) -> Iterator[tuple[str, int, str]]:
+    """(side, count, term) for these sides, or for all."""
+    tokens, _ = _countable(options, source)
+    if unknown := set(sides) - set(tokens.sides):
+        raise InputError(f"{source} has no side {some(sorted(unknown))}. Check the id.")
+    for at, side in enumerate(tokens.sides):
+        if side in sides or not sides:
+            yield from (
+                (side, len(found.tokens), found.term)
+                for found in find_terms(options, tokens.part(slice(at, at + 1)))
+            )
+
+
+def count_ngrams(options: Counting, work: Work) -> Product:
+    tokens, lists = _countable(options, work["tokens"])
     if not len(tokens.ids):
         raise InputError(f"No side of {work['tokens']} has any tokens. Check the transcripts or the audio.")
     counts = count_terms(options, tokens, work.map) | {"sides": np.array(tokens.sides)}

@@ -159,6 +159,10 @@ class Occurrences:
 def find_terms(options: Counting, tokens: Tokens, wanted: Array | None = None) -> Iterator[Occurrences]:
     """One side's terms in words, or only those with the wanted keys."""
     patterns = patterns_of(options)
+    used, ids = np.unique(
+        tokens.ids, return_inverse=True
+    )  # a corpus's vocabulary is far larger than one side's
+    tokens = replace(tokens, vocabulary=[tokens.vocabulary[at] for at in used], ids=ids)
     marked = _Marked(tokens, Spelling(tokens.vocabulary, patterns))
     for family, pattern in enumerate(patterns):
         places, keys = marked.terms(family, pattern)

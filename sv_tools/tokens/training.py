@@ -14,6 +14,7 @@ from sv_tools.tokens.hmm import Hmm, Recogniser
 from sv_tools.tokens.viterbi import force_align
 
 STATES = 3
+UNKNOWN = "<unknown>"  # stands in for words with no pronunciation, during training only
 PHONE_PENALTY = 4.0
 _UNIT_PENALTY = 0.0
 _UNIT_PASSES = 6
@@ -125,6 +126,11 @@ def _alike(phones: list[str], states: int, means: Array, variances: Array) -> Hm
     return Hmm(phones, Gmm(np.ones((len(means), 1)), means, variances), np.full(len(means), 0.6))
 
 
+def _without_unknown(hmm: Hmm) -> Hmm:
+    kept = np.tile(np.array(hmm.phones) != UNKNOWN, hmm.states)
+    return Hmm([phone for phone in hmm.phones if phone != UNKNOWN], hmm.gmm[kept], hmm.loops[kept])
+
+
 def train_phones(
     phones: list[str], examples: Sequence[Example], gaussians: int, mapper: Mapper
 ) -> tuple[Recogniser, list[str]]:
@@ -146,7 +152,9 @@ def train_phones(
         variants = dict.fromkeys(by_gender, hmm)
         for gender in 2 * list(by_gender):
             variants[gender], _ = _reestimate(variants[gender], _forced, by_gender[gender], floor, mapper)
-    return Recogniser(variants, PHONE_PENALTY), [examples[index].name for index in np.flatnonzero(failed)]
+    return Recogniser({name: _without_unknown(own) for name, own in variants.items()}, PHONE_PENALTY), [
+        examples[index].name for index in np.flatnonzero(failed)
+    ]
 
 
 def train_units(options: UnitTraining, speech: Sequence[Array], mapper: Mapper) -> Recogniser:

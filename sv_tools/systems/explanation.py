@@ -1,0 +1,157 @@
+"""The answer to a claim, and each linear model's score laid out as the sum that it is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sv_tools.evaluation.tables import Table
+from sv_tools.systems.deployed import DeployedStream, Scored
+from sv_tools.systems.frontends import settings_of
+from sv_tools.tokens.ngrams import find_terms
+from sv_tools.tokens.streams import Tokens
+
+_PLACES_SHOWN = 4
+_CONTEXT = 4
+
+
+@dataclass(frozen=True)
+class Term:
+    term: str
+    contribution: float
+    count: int
+    places: list[str]  # times, or positions in the transcript
+    context: str  # the tokens round its first occurrence
+
+
+@dataclass(frozen=True)
+class StreamSum:
+    """score = offset + rest + the listed terms' contributions."""
+
+    system: str
+    stream: str
+    weight: float  # of this stream in its system's score
+    score: float
+    offset: float  # the bias, centring and score normalisation
+    rest: float  # all that is not listed; for acoustic streams, whose dimensions have no names, everything
+    terms: list[Term]
+
+    @property
+    def heading(self) -> str:
+        return (
+            self.system
+            if self.weight == 1
+            else f"{self.system}, stream {self.stream} (weight {self.weight:.2g})"
+        )
+
+    @property
+    def sum(self) -> str:
+        listed = f" {sum(term.contribution for term in self.terms):+.4f} (listed terms)" if self.terms else ""
+        return f"score {self.score:.4f} = {self.offset:.4f} (offset){listed} {self.rest:+.4f} ({'other terms' if self.terms else 'unnamed dimensions'})"
+
+    def tables(self) -> list[Table]:
+        tables = []
+        for title, sign in [("For the claim", 1), ("Against the claim", -1)]:
+            rows = [
+                [
+                    t.term,
+                    t.context,
+                    ", ".join(t.places[:_PLACES_SHOWN]) + "…" * (t.count > _PLACES_SHOWN),
+                    str(t.count),
+                    f"{t.contribution:+.4f}",
+                ]
+                for t in self.terms[::sign]
+                if t.contribution * sign > 0
+            ]
+            tables += (
+                [Table(title, [["term", "first seen in", "where", "count", "contribution"], *rows], 3)]
+                if rows
+                else []
+            )
+        return tables
+
+
+@dataclass(frozen=True)
+class Verdict:
+    speaker: str
+    scores: dict[str, float]  # each system's raw score
+    unused: dict[str, str]  # the other systems, each with the reason
+    log10_lr: float  # within the bounds
+    unbounded_log10_lr: float
+    log10_bounds: tuple[float, float]
+    log10_threshold: float
+    accepted: bool
+    validation: dict[str, float]
+    notes: list[str]
+
+    def lines(self) -> list[str]:
+        ratio, odds = 10**self.log10_lr, 10 ** abs(self.log10_lr)
+        side = "the same speaker than another" if ratio >= 1 else "another speaker than the same"
+        low, high = self.log10_bounds
+        return [
+            *(f"Score of {system}: {score:.4f}" for system, score in self.scores.items()),
+            *(f"Not used: {system} {reason}." for system, reason in self.unused.items()),
+            f"Likelihood ratio: {ratio:.3g} (base-10 logarithm {self.log10_lr:+.2f}, within bounds of {low:+.2f} to {high:+.2f}).",
+            f"The scores are {float(f'{odds:.2g}'):,g} times as probable given {side}, for speakers like the reference population's.",
+            f"Decision: {'accept' if self.accepted else 'reject'} '{self.speaker}', at a base-10 threshold of {self.log10_threshold:+.2f}.",
+            "Validation: EER {eer:.1f}%, Cllr {cllr:.2f}, on {trials:,} trials of {target speakers} speakers.".format(
+                **self.validation
+            ),
+            *(f"Note: {note}" for note in self.notes),
+        ]
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())
+
+
+@dataclass(frozen=True)
+class Explanation:
+    verdict: Verdict
+    streams: list[StreamSum]
+
+    def __str__(self) -> str:
+        parts = (part for own in self.streams for part in (f"== {own.heading}\n{own.sum}", *own.tables()))
+        return "\n\n".join(map(str, [self.verdict, *parts]))
+
+
+def _place(tokens: Tokens, at: int) -> str:
+    if tokens.starts is None:
+        return f"word {at + 1}"
+    minutes, seconds = divmod(round(float(tokens.starts[at]), 1), 60)
+    return f"{minutes:.0f}:{seconds:04.1f}"
+
+
+def explain_stream(
+    system: str, name: str, weight: float, stream: DeployedStream, scored: Scored, top: int
+) -> StreamSum:
+    tokens, known, terms = scored.described.tokens, stream.lineage.vectors.terms, []
+    if tokens is not None and known is not None and top:
+        order = np.argsort(scored.contributions)
+        chosen = np.union1d(
+            order[:top][scored.contributions[order[:top]] < 0],
+            order[-top:][scored.contributions[order[-top:]] > 0],
+        )
+        keys = known.keys[scored.columns[chosen]]
+        contributions = dict(zip(keys.tolist(), scored.contributions[chosen].tolist(), strict=True))
+        counting = next(settings_of(record) for _, record in stream.stages if record.stage == "count-ngrams")
+        for found in find_terms(counting, tokens, keys):
+            near = tokens.ids[max(found.tokens[0] - _CONTEXT + 1, 0) : found.tokens[0] + _CONTEXT]
+            places = [_place(tokens, at) for at in found.tokens]
+            terms.append(
+                Term(
+                    found.term,
+                    contributions[found.key],
+                    len(places),
+                    places,
+                    " ".join(tokens.vocabulary[at] for at in near),
+                )
+            )
+    rest = float(scored.contributions.sum()) - sum(term.contribution for term in terms)
+    return StreamSum(
+        system,
+        name,
+        weight,
+        scored.score,
+        scored.offset,
+        rest,
+        sorted(terms, key=lambda term: -term.contribution),
+    )
