@@ -122,8 +122,8 @@ class UnitTraining:
 
 @dataclass(frozen=True)
 class PhoneDecoding(AudioInput):
-    known_gender: bool = option(
-        True, "Choose gender-dependent models by spk2gender where it exists, not by likelihood."
+    gender_dependent: bool = option(
+        True, "Use gender-dependent models where there are any: by spk2gender, or else by likelihood."
     )
     penalty: float | None = option(
         None, "Log-likelihood cost of entering a phone; auto takes the model's own."

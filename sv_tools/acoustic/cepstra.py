@@ -14,7 +14,7 @@ from sv_tools.settings import FrontEnd, Lpcc, Mfcc
 
 PRE_EMPHASIS = 0.97
 _LIFTER = 22
-_BLOCK = 256  # frames whose spectra stay in the processor's cache
+_BLOCK = 512  # frames whose spectra stay in the processor's cache
 _TINY = np.float32(np.finfo(float).eps)  # what python_speech_features puts in place of zero
 
 
@@ -46,13 +46,27 @@ def _mel_analysis(settings: Mfcc, rate: int, size: int) -> Callable[[Array], Arr
         raise InputError(
             f"{count} filters are too narrow for these frames. Lower --num-filters, or raise --frame-length."
         )
-    bank = (np.vstack([np.ones(size // 2 + 1), filters]).T / size).astype(np.float32)
+    bank = (np.vstack([np.ones(size // 2 + 1), filters]) / size).astype(np.float32)
     to_cepstra = np.zeros((count + 1, settings.num_ceps + 1), np.float32)
     to_cepstra[0, 0] = 1
     to_cepstra[1:, 1:] = lifter(scipy.fft.dct(np.eye(count), norm="ortho"), _LIFTER)[
         :, 1 : settings.num_ceps + 1
     ]
-    return lambda power: np.log(np.maximum(power @ bank, _TINY)) @ to_cepstra
+    # A filter covers few bins, so each run of filters multiplies only its own part of the spectrum.
+    runs = []
+    for own in blocks(count, 12):
+        covered = np.flatnonzero(filters[own].any(axis=0))
+        rows, bins = slice(own.start + 1, own.stop + 1), slice(covered[0], covered[-1] + 1)
+        runs.append((rows, bins, bank[rows, bins].copy()))
+
+    def analyse(power: Array) -> Array:
+        energies = np.empty((count + 1, len(power)), np.float32)
+        energies[0] = power @ bank[0]
+        for rows, bins, weights in runs:
+            np.matmul(weights, power.T[bins], out=energies[rows])
+        return np.asarray(np.log(np.maximum(energies, _TINY, out=energies), out=energies).T @ to_cepstra)
+
+    return analyse
 
 
 def lp_cepstra(autocorrelation: Array, count: int) -> Array:
@@ -123,6 +137,14 @@ def _analysis(settings: FrontEnd, rate: int) -> tuple[Array, int, Callable[[Arra
     return window, size, lambda power: np.hstack([cepstra(power), pitch(power)])
 
 
+def _library_spectra(signal: Array, step: int, window: Array, size: int) -> Array:
+    magnitudes: Array = np.abs(
+        scipy.fft.rfft(sliding_window_view(signal, len(window))[::step] * window, size)
+    )
+    magnitudes *= magnitudes
+    return magnitudes
+
+
 class Cepstra:
     """Takes one utterance's samples in blocks of any size, and gives frames of [log energy, c1, c2, ...],
     followed on request by log pitch and voicing.
@@ -131,10 +153,14 @@ class Cepstra:
     last frame included.
     """
 
-    def __init__(self, settings: FrontEnd, rate: int) -> None:
-        self._window, size, self._analyse = _analysis(settings, rate)
+    def __init__(self, settings: FrontEnd, rate: int, bulk: bool = False) -> None:
+        self._window, self._size, self._analyse = _analysis(settings, rate)
         self._step = int(rate * FRAME_SECONDS + 0.5)
-        self._padded = np.zeros((_BLOCK, size), np.float32)
+        self._spectra = _library_spectra
+        if bulk:
+            from sv_tools.acoustic.spectra import power_spectra
+
+            self._spectra = power_spectra
         self._pending: Array = np.zeros(0, np.float32)
         self._previous = np.float32(0)
         self._done = [np.zeros((0, settings.num_ceps + 1 + 2 * settings.pitch), np.float32)]
@@ -151,16 +177,10 @@ class Cepstra:
             self._pending = signal[self._frame(signal) * self._step :]
 
     def _frame(self, signal: Array) -> int:
-        width = len(self._window)
-        if len(signal) < width:
+        if len(signal) < len(self._window):
             return 0
-        frames = sliding_window_view(signal, width)[:: self._step]
-        padded = self._padded[: len(frames)]
-        np.multiply(frames, self._window, out=padded[:, :width])
-        squares = scipy.fft.rfft(padded).view(np.float32).ravel()
-        squares *= squares
-        self._done.append(self._analyse((squares[::2] + squares[1::2]).reshape(len(frames), -1)))
-        return len(frames)
+        self._done.append(self._analyse(self._spectra(signal, self._step, self._window, self._size)))
+        return len(self._done[-1])
 
     def finish(self) -> Array:
         width = len(self._window)

@@ -12,7 +12,7 @@ from sv_tools.backend.vectors import Terms, Vectors
 from sv_tools.errors import InputError
 
 # TFLLR divides by the root of a term's probability, so without a real floor rare terms swamp the kernel.
-_DEFAULT_FLOORS = {"probability": 1.0, "tfidf": 1.0, "tfllr": 0.012, "log": 5.0, "learnt": 4.0}
+_DEFAULT_FLOORS = {"probability": 1.0, "tfidf": 1.0, "tfllr": 0.025, "log": 5.0, "learnt": 4.0}
 _PRIOR_SIDES = 30  # a term's own speaker share counts as much as its peers' once it is in this many sides
 _ROWS = 64  # at a time, so that temporary arrays stay in the cache
 

@@ -32,13 +32,10 @@ def read_word_list(path: Path) -> list[str]:
 
 
 def read_lexicon(path: Path) -> dict[str, list[str]]:
-    """Each word's first pronunciation. CMUdict's stress digits and `word(2)` variants are left out."""
+    """Each word's first pronunciation. Stress digits, as in CMUdict, make separate phones."""
     table = tables.read_keyed_lines(path, "word", "phones", repeats=True)
     tables.refuse(path, table.filter(phones=""), "'{word}' has no phones. Add them after the word.")
     lexicon: dict[str, list[str]] = {}
     for _, word, phones in table.iter_rows():
-        listed = phones.partition(" #")[0].split()
-        lexicon.setdefault(
-            fold(word), [phone.rstrip("012") if phone.isupper() else phone for phone in listed]
-        )
+        lexicon.setdefault(fold(word), phones.partition(" #")[0].split())
     return lexicon

@@ -105,7 +105,7 @@ _ALL = [
             "features", "phones", "recognisers.train_units", _BACKGROUND),
     Stage("phone-decode", "Phones as CTM, from features or a data directory's audio.", settings.PhoneDecoding,
           ("phones", "features"), "tokens", "decoding.phone_decode",
-          lambda o: AUDIO + _features(o) + ("utt2spk", "spk2gender") * o.known_gender, join_after=0, maps_once=True,
+          lambda o: AUDIO + _features(o) + ("utt2spk", "spk2gender") * o.gender_dependent, join_after=0, maps_once=True,
           optional={"genders": "A data directory with spk2gender, where FEATURES is not one."}),
     Stage("clean-phones", "The 2004 paper's clean-up of raw phone sequences.", settings.PhoneCleaning,
           ("features", "tokens"), "tokens", "terms.clean_phones", _audio),

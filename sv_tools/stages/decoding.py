@@ -53,7 +53,9 @@ def phone_decode(options: PhoneDecoding, work: Work) -> Product:
     recogniser = read_recogniser(work["phones"])
     features = _features(options, work)
     data = work.step.inputs.get("genders", work["features"])
-    genders = read_data_dir(data).labels("gender") if options.known_gender and is_data_dir(data) else {}
+    genders = read_data_dir(data).labels("gender") if is_data_dir(data) else {}
+    if not options.gender_dependent:
+        genders = dict.fromkeys(features.sides, "any")
 
     def decode(shard: tuple[int, slice]) -> Arrays:
         sides = range(shard[1].start, shard[1].stop)
@@ -66,7 +68,12 @@ def phone_decode(options: PhoneDecoding, work: Work) -> Product:
 
     whole = joined(work.map(decode, shards_of(len(features.sides))))
     product = stored_tokens(phone_tokens(features.sides, recogniser.phones, whole), "phones")
-    link = {"stage": work.step.name, "phones": work.records["phones"].fingerprint, "penalty": options.penalty}
+    link = {
+        "stage": work.step.name,
+        "phones": work.records["phones"].fingerprint,
+        "penalty": options.penalty,
+        "gender_dependent": options.gender_dependent,
+    }
     return replace(product, chain=[*work.chain_of("phones"), link])
 
 

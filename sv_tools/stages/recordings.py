@@ -1,5 +1,6 @@
 """From a data directory's recordings to each side's features, a block of audio at a time."""
 
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,9 +11,9 @@ import numpy as np
 
 from sv_tools import options
 from sv_tools.acoustic.cepstra import Cepstra
-from sv_tools.acoustic.features import FRAME_SECONDS, SideFeatures, Utterance, frames_digest, side_features
+from sv_tools.acoustic.features import FRAME_SECONDS, SideFeatures, Utterance, side_features
 from sv_tools.acoustic.speech import detect_crosstalk
-from sv_tools.arrays import Array
+from sv_tools.arrays import Array, digest
 from sv_tools.errors import InputError
 from sv_tools.formats.audio import Source, sample_rate_of, stream_audio
 from sv_tools.formats.channels import channel_number
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
 
 _OVERSHOOT = 0.5  # seconds that a segment may run past its recording, as in Kaldi
+_CHECKED = 61  # one sample in so many tells recordings apart
+_BULK = 300
 _NOT_IN_CHAIN = ("channel", "max_rate")
 
 
@@ -40,6 +43,7 @@ class Recording:
     source: Source
     segments: Sequence[Segment]
     partner: Source | None = None  # the other channel of a call, where it is a recording of its own
+    bulk: bool = False  # one of so many that a compiled transform repays its start-up
 
 
 def chosen_channel(name: str | None) -> int | None:
@@ -62,7 +66,10 @@ def recordings_of(data: "DataDir", channel: str | None) -> list[Recording]:
         sources[name] = Source(f"{data.path / 'wav.scp'}: recording '{name}'", place, is_command, number)
         calls[data.channels.get(name, (name,))[0]].append(name)
     partners = {a: sources[b] for pair in calls.values() if len(pair) == 2 for a, b in (pair, pair[::-1])}
-    return [Recording(sources[name], own, partners.get(name)) for name, own in segments.items()]
+    return [
+        Recording(sources[name], own, partners.get(name), len(segments) >= _BULK)
+        for name, own in segments.items()
+    ]
 
 
 def band_rate(rate: int, highest: int) -> int:
@@ -113,12 +120,11 @@ def cut(
         yield number, None
 
 
-def _cepstra(
-    settings: FrontEnd, rate: int, source: Source, segments: Sequence[Segment]
-) -> tuple[list[Array], int]:
-    """Each segment's cepstra, and the source's number of channels."""
-    begun: dict[int, Cepstra] = defaultdict(lambda: Cepstra(settings, rate))
-    finished = {}
+def _cepstra(settings: FrontEnd, rate: int, recording: Recording) -> tuple[list[Array], list[int], int]:
+    """Each segment's cepstra and a checksum of its samples, and the source's number of channels."""
+    source, segments = recording.source, recording.segments
+    begun: dict[int, Cepstra] = defaultdict(lambda: Cepstra(settings, rate, recording.bulk))
+    finished, checksums = {}, [0] * len(segments)
     with stream_audio(source, rate) as (blocks, own_rate, channels):
         if settings.sample_rate is None and band_rate(own_rate, settings.max_rate) != rate:
             lower = min(band_rate(own_rate, rate), rate)
@@ -132,12 +138,13 @@ def _cepstra(
                 del begun[number]
             else:
                 begun[number].feed(samples)
-    return [finished[number] for number in range(len(segments))], channels
+                checksums[number] = zlib.crc32(samples[::_CHECKED].tobytes(), checksums[number])
+    return [finished[number] for number in range(len(segments))], checksums, channels
 
 
 def frame_energies(source: Source, rate: int) -> Array:
     settings = Mfcc(sample_rate=rate, num_ceps=1, num_filters=2)
-    return _cepstra(settings, rate, source, [Segment("", "")])[0][0][:, 0]
+    return _cepstra(settings, rate, Recording(source, [Segment("", "")]))[0][0][:, 0]
 
 
 def _crosstalk(recording: Recording, rate: int, channels: int) -> Array:
@@ -158,17 +165,18 @@ def sides_of(
     settings: FrontEnd, rate: int, recording: Recording
 ) -> dict[str, tuple[list[str], SideFeatures]]:
     """Side -> its utterances' names and its features."""
-    cepstra, channels = _cepstra(settings, rate, recording.source, recording.segments)
+    cepstra, checksums, channels = _cepstra(settings, rate, recording)
     crosstalk = _crosstalk(recording, rate, channels) if settings.crosstalk else np.zeros(0, bool)
-    names, utterances = defaultdict(list), defaultdict(list)
-    for segment, frames in zip(recording.segments, cepstra, strict=True):
+    names, utterances, content = defaultdict(list), defaultdict(list), defaultdict(list)
+    for segment, frames, checksum in zip(recording.segments, cepstra, checksums, strict=True):
         clear = None
         if len(own := crosstalk[round(segment.start / FRAME_SECONDS) :][: len(frames)]):
             clear = ~np.pad(own, (0, len(frames) - len(own)))
         names[segment.side].append(segment.utterance)
+        content[segment.side].append(b"%d %d," % (len(frames), checksum))
         utterances[segment.side].append(Utterance(segment.start, frames, clear))
     return {
-        side: (names[side], side_features(settings, own, frames_digest(u.frames for u in own)))
+        side: (names[side], side_features(settings, own, digest(*content[side])))
         for side, own in utterances.items()
     }
 

@@ -186,7 +186,9 @@ def _apply(sample: Sample, path: Path, record: store.Record, latest: dict[str, A
             recogniser = read_recogniser(input_named("phones"))
             side = latest.get("features") or sample.features(record.chain[0])
             return phone_tokens(
-                [sample.name], recogniser.phones, recogniser.recognise(side, None, settings.penalty)
+                [sample.name],
+                recogniser.phones,
+                recogniser.recognise(side, None if settings.gender_dependent else "any", settings.penalty),
             )
         case "clean-phones":
             from sv_tools.stages.terms import MARKING, marks_of

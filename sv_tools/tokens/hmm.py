@@ -55,22 +55,23 @@ class Hmm:
 
 @dataclass(frozen=True)
 class Recogniser:
-    variants: Mapping[str, Hmm]  # by gender, or one under "any"
+    variants: Mapping[str, Hmm]  # "any", and "f" and "m" where there were speakers enough
     penalty: float
 
     @property
     def phones(self) -> list[str]:
-        return next(iter(self.variants.values())).phones
+        return self.variants["any"].phones
 
     def _choose(self, side: SideFeatures, gender: str | None) -> Hmm:
         if gender in self.variants:
             return self.variants[gender]
         if len(self.variants) == 1 or not side.seconds:
-            return next(iter(self.variants.values()))
+            return self.variants["any"]
         speech = side.speech_frames()
         sample = speech[:: len(speech) // _GENDER_FRAMES + 1]
         return max(
-            self.variants.values(), key=lambda hmm: float(hmm.gaussian_scores(sample).max(axis=(1, 2)).sum())
+            [self.variants["f"], self.variants["m"]],
+            key=lambda hmm: float(hmm.gaussian_scores(sample).max(axis=(1, 2)).sum()),
         )
 
     def recognise(

@@ -149,7 +149,7 @@ def train_phones(
     variants = {"any": hmm}
     by_gender = {gender: [example for example in examples if example.gender == gender] for gender in "fm"}
     if all(len({example.speaker for example in own}) >= _SPEAKERS_A_GENDER for own in by_gender.values()):
-        variants = dict.fromkeys(by_gender, hmm)
+        variants |= dict.fromkeys(by_gender, hmm)
         for gender in 2 * list(by_gender):
             variants[gender], _ = _reestimate(variants[gender], _forced, by_gender[gender], floor, mapper)
     return Recogniser({name: _without_unknown(own) for name, own in variants.items()}, PHONE_PENALTY), [

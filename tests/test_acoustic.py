@@ -1,0 +1,147 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import python_speech_features as reference
+from helpers import bursts
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import linalg, signal
+from sklearn.mixture import GaussianMixture
+from sklearn.preprocessing import PolynomialFeatures
+
+from sv_tools.acoustic.cepstra import Cepstra
+from sv_tools.acoustic.features import Utterance, deltas, side_features
+from sv_tools.acoustic.glds import mean_monomials, monomial_count
+from sv_tools.acoustic.gmm import Gmm, train_gmm
+from sv_tools.acoustic.speech import detect_crosstalk, detect_speech
+from sv_tools.acoustic.supervector import supervector
+from sv_tools.settings import Lpcc, Mfcc, Supervector
+
+
+def cepstra(settings, rate, samples, pieces=1, bulk=False):
+    analyser = Cepstra(settings, rate, bulk)
+    for piece in np.array_split(samples.astype(np.float32), pieces):
+        analyser.feed(piece)
+    return analyser.finish()
+
+
+@given(st.sampled_from([8000, 16000, 44100]), st.integers(1, 60000), st.integers(1, 9), st.booleans())
+def test_mfccs_equal_python_speech_features_however_the_audio_arrives(rate, length, pieces, bulk):
+    samples = bursts(8, seed=length)[:length]
+    size = {8000: 256, 16000: 512, 44100: 2048}[rate]
+    expected = reference.mfcc(
+        samples.astype(float),
+        rate,
+        numcep=20,
+        nfilt=24,
+        nfft=size,
+        lowfreq=100,
+        highfreq=rate / 2 - 200,
+        winfunc=np.hamming,
+    )
+    np.testing.assert_allclose(
+        cepstra(Mfcc(num_filters=24), rate, samples, pieces, bulk), expected, atol=2e-3
+    )
+
+
+def test_deltas_equal_python_speech_features():
+    frames = np.random.default_rng(0).normal(size=(30, 4))
+    for length in (1, 2, 30):
+        np.testing.assert_allclose(deltas(frames[:length]), reference.delta(frames[:length], 2), atol=1e-12)
+
+
+def test_lpccs_are_the_cepstrum_of_the_all_pole_fit():
+    samples = signal.lfilter([1], [1, -1.2, 0.7], bursts(1))
+    frame = signal.lfilter([1, -0.97], 1, samples)[800:1000] * np.hamming(200)
+    lags = np.correlate(frame, frame, "full")[199:212]
+    spectrum = np.fft.rfft(np.r_[1, -linalg.solve_toeplitz(lags[:-1], lags[1:])], 8192)
+    np.testing.assert_allclose(
+        cepstra(Lpcc(), 8000, samples)[10, 1:], -2 * np.fft.irfft(np.log(abs(spectrum)))[1:19], atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("pitch", [90, 150, 240])
+def test_pitch_of_a_buzz(pitch):
+    time = np.arange(8000) / 8000
+    buzz = sum(1000 / k * np.sin(2 * np.pi * k * pitch * time) for k in range(1, 3500 // pitch))
+    found = 150 * np.exp(np.median(cepstra(Mfcc(pitch=True, frame_length=40), 8000, buzz)[:, -2]))
+    assert found == pytest.approx(pitch, rel=0.03)
+
+
+def test_features_are_normalised_over_speech_and_do_not_depend_on_gain():
+    def features(settings, gain):
+        return side_features(settings, [Utterance(0, cepstra(settings, 8000, bursts(10) * gain))], 0)
+
+    frames = features(Mfcc(), 1.0).speech_frames()
+    assert frames.shape[1] == 38 and 450 < len(frames) < 800
+    np.testing.assert_allclose([frames.mean(axis=0), frames.std(axis=0) - 1], 0, atol=1e-3)
+    np.testing.assert_allclose(features(Mfcc(), 0.3).speech_frames(), frames, atol=1e-3)
+    np.testing.assert_allclose(
+        features(replace(Mfcc(), speech="mark"), 1.0).speech_frames(), frames, atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("level", [0, 500])
+def test_silence_and_steady_noise_are_not_speech(level):
+    noise = np.random.default_rng(0).normal(0, level, 80000)
+    assert not detect_speech(cepstra(Mfcc(), 8000, noise)[:, 0], 0.2).any()
+
+
+def test_crosstalk_is_where_the_other_channel_leads():
+    own, other = np.repeat([20.0, 5, 14], 100), np.repeat([12.0, 5, 20], 100)
+    found = detect_crosstalk(own, other)
+    assert found[210:290].all() and not found[:195].any()
+
+
+@given(st.integers(1, 6), st.integers(1, 5), st.integers(1, 1500))
+def test_glds_equals_the_mean_of_expanded_frames(width, degree, length):
+    frames = np.random.default_rng(length).normal(size=(length, width)).astype(np.float32)
+    expected = PolynomialFeatures(degree).fit_transform(frames.astype(float)).mean(axis=0)
+    np.testing.assert_allclose(
+        np.sort(mean_monomials(frames, degree)), np.sort(expected), atol=1e-4, rtol=1e-4
+    )
+
+
+def test_the_papers_expansion_has_10660_terms():
+    assert len(mean_monomials(np.ones((2, 38), np.float32), 3)) == monomial_count(38, 3) == 10660
+
+
+@pytest.fixture
+def mixture():
+    rng = np.random.default_rng(0)
+    gmm = Gmm(rng.dirichlet(np.full(4, 9)), rng.normal(size=(4, 3)), rng.uniform(0.5, 2, (4, 3)))
+    oracle = GaussianMixture(4, covariance_type="diag")
+    oracle.weights_, oracle.means_, oracle.precisions_cholesky_ = gmm.weights, gmm.means, gmm.variances**-0.5
+    return gmm, oracle, rng.normal(0.3, 1.3, (3000, 3)).astype(np.float32)
+
+
+def test_likelihood_and_em_step_equal_scikit_learn(mixture):
+    gmm, oracle, frames = mixture
+    assert gmm.log_likelihood(frames) == pytest.approx(oracle.score_samples(frames).sum(), rel=1e-5)
+    posteriors = oracle.predict_proba(frames)
+    means = posteriors.T @ frames / posteriors.sum(axis=0)[:, None]
+    updated = gmm.updated(gmm.statistics(frames), np.zeros(3))
+    np.testing.assert_allclose(updated.means, means, atol=1e-4)
+    np.testing.assert_allclose(
+        updated.variances, posteriors.T @ frames**2 / posteriors.sum(axis=0)[:, None] - means**2, atol=1e-4
+    )
+
+
+def test_supervector_is_the_scaled_map_shift(mixture):
+    gmm, oracle, frames = mixture
+    posteriors = oracle.predict_proba(frames[:50])
+    adapted = (posteriors.T @ frames[:50] + 8 * gmm.means) / (posteriors.sum(axis=0)[:, None] + 8)
+    expected = (np.sqrt(gmm.weights[:, None] / gmm.variances) * (adapted - gmm.means)).ravel()
+    np.testing.assert_allclose(
+        supervector(Supervector(8, 0), gmm, frames[:50]), expected / np.linalg.norm(expected), atol=1e-4
+    )
+
+
+def test_training_fits_clusters_far_better_than_one_gaussian():
+    rng = np.random.default_rng(0)
+    frames = (rng.normal(0, 6, (3, 5))[rng.integers(3, size=6000)] + rng.normal(size=(6000, 5))).astype(
+        np.float32
+    )
+    ideal = -5 / 2 * np.log(2 * np.pi * np.e) - np.log(3)
+    assert train_gmm(frames, 6).log_likelihood(frames) / 6000 == pytest.approx(ideal, abs=0.1)

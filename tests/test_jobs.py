@@ -1,0 +1,162 @@
+import json
+import os
+import shutil
+import signal
+import time
+
+import numpy as np
+import pytest
+from faults import file_size_limit, kill_after, members, start, wait_for
+from helpers import SHARED, jackknife, needs_shared, refused, scores_in, shell, sv, text_corpus, write
+
+SYSTEMS = "word-tfllr glds"
+QUICK = ["--stop-stage=4", "--set=expand-glds.degree=2"]
+needs_slurm = pytest.mark.skipif(
+    not shutil.which("slurmctld") or os.geteuid() != 0, reason="needs Slurm's daemons, and root"
+)
+
+
+@pytest.fixture(scope="module")
+def clean(speech, tmp_path_factory):
+    exp, began = tmp_path_factory.mktemp("clean"), time.monotonic()
+    jackknife(speech, exp, SYSTEMS, "--nj=2", *QUICK)
+    return exp, time.monotonic() - began
+
+
+def assert_same_scores(exp, expected):
+    for name in SYSTEMS.split():
+        assert scores_in(exp / f"scores/{name}.txt") == pytest.approx(
+            scores_in(expected / f"scores/{name}.txt"), abs=1e-5
+        )
+    assert not list(exp.rglob(".partial-*"))
+
+
+def test_local_runner_follows_kaldis_convention(tmp_path):
+    sv(
+        "run-local",
+        "--mem",
+        "1G",
+        "--max-jobs-run=1",
+        "--num-threads",
+        "3",
+        "JOB=1:2",
+        tmp_path / "a.JOB.log",
+        "printenv",
+        "OMP_NUM_THREADS",
+        "|",
+        "sed",
+        "s/$/ in JOB/",
+    )
+    assert (tmp_path / "a.2.log").read_text() == "3 in 2\n# Ended (code 0)\n"
+    assert "1 of 3 jobs failed, first job 2" in refused(
+        "run-local", "JOB=1:3", tmp_path / "b.JOB.log", "test", "JOB", "!=", "2"
+    )
+
+
+def test_rerun_after_kills_gives_clean_scores(speech, clean, tmp_path):
+    for round_, moments in enumerate(np.random.default_rng(0).uniform(0.1, 0.55, (2, 3))):
+        assert any(
+            [
+                kill_after(start(speech, tmp_path / str(round_), SYSTEMS, *QUICK), moment * clean[1])
+                for moment in moments
+            ]
+        )  # noqa: C419
+        jackknife(speech, tmp_path / str(round_), SYSTEMS, *QUICK)
+        assert_same_scores(tmp_path / str(round_), clean[0])
+
+
+def test_rerun_after_a_full_disk_gives_clean_scores(speech, clean, tmp_path):
+    for size in (2000, 60_000, 600_000):
+        run = start(speech, tmp_path, SYSTEMS, *QUICK, preexec_fn=file_size_limit(size))
+        said = run.communicate(timeout=120)[0]
+        assert run.returncode and "Free some space" in said and "Traceback" not in said
+    jackknife(speech, tmp_path, SYSTEMS, *QUICK)
+    assert_same_scores(tmp_path, clean[0])
+
+
+def test_a_sites_own_runner_and_more_jobs_than_cores(speech, clean, tmp_path):
+    script = [
+        "#!/bin/bash",
+        "shift 2; last=${1#*:}; log=$2; shift 2",
+        'for ((n = 1; n <= last; n++)); do "${@//JOB/$n}" &>"${log//JOB/$n}" & done; wait',
+    ]
+    (write(tmp_path, runner=script) / "runner").chmod(0o755)
+    jackknife(speech, tmp_path / "exp", SYSTEMS, "--nj=4", "--cmd", f"{tmp_path}/runner --mem 2G", *QUICK)
+    assert_same_scores(tmp_path / "exp", clean[0])
+    assert any("helped with" in log.read_text() for log in tmp_path.glob("exp/log/shared.*"))
+
+
+def test_training_shared_between_jobs_gives_the_same_model(speech, tmp_path):
+    for jobs in (1, 2):
+        shell("sv-tools", "train-phones", "--gaussians=1", f"--nj={jobs}", speech, tmp_path / str(jobs))
+    np.testing.assert_array_equal(np.load(tmp_path / "1/0_means.npy"), np.load(tmp_path / "2/0_means.npy"))
+    assert any("helped with train-phones" in log.read_text() for log in tmp_path.glob("log/*"))
+
+
+@pytest.fixture
+def slow(tmp_path):
+    """Data whose audio takes a minute to arrive."""
+    data = text_corpus(tmp_path / "data")
+    return write(
+        data,
+        wav__scp=[
+            f"{line.split()[0]} touch {tmp_path}/begun; sleep 60 |"
+            for line in (data / "utt2spk").read_text().splitlines()
+        ],
+    )
+
+
+def test_ctrl_c_stops_the_jobs(slow, tmp_path):
+    run = start(
+        slow, tmp_path / "exp", "glds", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    )
+    wait_for((tmp_path / "begun").exists)
+    os.killpg(run.pid, signal.SIGINT)
+    assert "Traceback" not in run.communicate(timeout=20)[0] and run.returncode
+    wait_for(lambda: not members(run), 10)
+
+
+def test_a_killed_job_fails_the_recipe_with_its_log_and_cause(slow, tmp_path):
+    run = start(slow, tmp_path / "exp", "glds", "--nj=1")
+    wait_for((tmp_path / "begun").exists)
+    for pid, command in members(run):
+        if "run-job" in command and "JOB" not in command:
+            os.kill(pid, signal.SIGKILL)
+    said = run.communicate(timeout=20)[0]
+    assert (
+        run.returncode
+        and "Job 1 of 'shared' failed in extract-mfcc" in said
+        and "shared.1.log" in said
+        and "want of memory" in said
+    )
+    wait_for(lambda: not members(run), 10)
+
+
+@needs_shared
+@needs_slurm
+def test_slurm(speech, clean, slow, tmp_path):
+    script = f"""
+import json, os, signal, subprocess
+from pathlib import Path
+from faults import start, wait_for
+
+def queue():
+    return subprocess.run(["squeue", "-h", "-o", "%A"], text=True, capture_output=True).stdout.split()
+
+root, said = Path({str(tmp_path)!r}), {{}}
+cmd = ["--cmd", "sv-tools run-slurm --mem 2G --max-jobs-run 2"]
+said["whole"] = start({str(speech)!r}, root / "exp", {SYSTEMS!r}, *cmd, *{QUICK!r}).communicate()[0]
+for way in ("cancel", "interrupt"):
+    run = start(root / "data", root / way, "glds", *cmd, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    wait_for((root / "begun").exists)
+    (root / "begun").unlink()
+    subprocess.run(["scancel", *queue()]) if way == "cancel" else os.killpg(run.pid, signal.SIGINT)
+    said[way] = [run.communicate(timeout=40)[0], run.returncode]
+    wait_for(lambda: not queue(), 20)
+(root / "said.json").write_text(json.dumps(said))
+"""
+    shell(SHARED / "bin/with-slurm", "python", "-c", script, cwd=os.path.dirname(__file__))  # noqa: PTH120
+    said = json.loads((tmp_path / "said.json").read_text())
+    assert_same_scores(tmp_path / "exp", clean[0])
+    assert "CANCELLED" in said["cancel"][0] and "log/shared." in said["cancel"][0]
+    assert said["cancel"][1] and said["interrupt"][1]

@@ -1,0 +1,182 @@
+"""Every shipped system through the jackknife, and what must hold for all of them."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from helpers import ENV, JACKKNIFE, ROOT, jackknife, rows, scores_in, shell, sv, text_corpus, write
+
+SYSTEMS = sorted(path.stem for path in (ROOT / "conf/systems").glob("*.conf"))
+SMALL = "train-units.units=16"
+
+
+def with_embeddings(data):
+    rng, owners = np.random.default_rng(0), dict(rows(data / "utt2spk"))
+    voices = {speaker: rng.normal(size=24) for speaker in sorted(set(owners.values()))}
+    np.savez(
+        data / "embeddings.npz",
+        **{side: voices[speaker] + rng.normal(size=24) for side, speaker in owners.items()},
+    )
+    return data
+
+
+@pytest.fixture(scope="module")
+def run(speech, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("all") / "données & tests"
+    data = with_embeddings(shutil.copytree(speech, folder / "data", ignore=shutil.ignore_patterns("audio")))
+    jackknife(data, folder / "exp", " ".join(SYSTEMS), "--nj=2", "--set", SMALL)
+    return data, folder / "exp"
+
+
+@pytest.mark.parametrize("system", [*SYSTEMS, "fusion"])
+def test_each_system_scores_every_trial_and_beats_chance(run, system):
+    _, exp = run
+    assert list(scores_in(exp / f"scores/{system}.txt")) == [
+        (model, side) for model, side, _ in rows(exp / "protocol/trials")
+    ]
+    assert json.loads((exp / "results.json").read_text())[system]["by"]["size"]["2"]["eer"] < 40
+
+
+def test_scores_do_not_depend_on_ids_line_order_or_jobs(run, tmp_path):
+    data, exp = run
+    rng = np.random.default_rng(0)
+    names = sorted(
+        {name for row in rows(data / "utt2spk") for name in row}
+        | {row[0] for row in rows(exp / "protocol/enroll")}
+    )
+    new = {name: f"x{number}" for name, number in zip(names, rng.permutation(len(names)), strict=True)}
+    files = {
+        name: data / name
+        for name in ("utt2spk", "spk2gender", "text", "words.ctm", "side2channel", "wav.scp")
+    }
+    for name, path in (
+        files | {f"protocol/{name}": exp / "protocol" / name for name in ("spk2fold", "enroll", "trials")}
+    ).items():
+        lines = [" ".join(new.get(word, word) for word in row) for row in rows(path)]
+        write((tmp_path / "data" / name).parent, **{name.split("/")[-1]: rng.permutation(lines)})
+    np.savez(
+        tmp_path / "data/embeddings.npz",
+        **{new[side]: vector for side, vector in np.load(data / "embeddings.npz").items()},
+    )
+    chosen = ["word-llr", "word", "word-timing", "glds-nap", "phone-tfllr", "units", "acoustic", "embedding"]
+    jackknife(tmp_path / "data", tmp_path / "exp", " ".join(chosen), "--set", SMALL, "--stop-stage=4")
+    for system in chosen:
+        expected = {
+            (new[model], new[side]): score
+            for (model, side), score in scores_in(exp / f"scores/{system}.txt").items()
+        }
+        assert scores_in(tmp_path / f"exp/scores/{system}.txt") == pytest.approx(expected, abs=3e-3), system
+
+
+def test_a_front_end_is_computed_once(run):
+    assert len(list(run[1].glob("work/expand-glds-*"))) == 2  # on MFCCs and on LPCCs, for five systems
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+def test_the_report_renders_by_itself(run, tmp_path):
+    page = shutil.copy(run[1] / "report.html", tmp_path)
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+    shown = shell(
+        "chromium",
+        *flags.split(),
+        *["--no-sandbox"] * (os.geteuid() == 0),
+        f"--user-data-dir={tmp_path}/profile",
+        "--dump-dom",
+        f"file://{page}",
+    )
+    assert "SYNTHETIC" in shown and "train-nap" in shown and "sides: 64" in shown
+    assert re.findall(r'(?:src|href)="(\w+)', shown) == ["data"] * 5
+
+
+def steps_to_do(data, exp, *options):
+    jackknife(data, exp, "word-tfllr word-tfidf", "--stop-stage=1", *options)
+    phases = ("shared", "splits", "systems", "fusion", "report")
+    return sorted(
+        {
+            step["stage"]
+            for phase in phases
+            for task in json.loads((exp / f"plan/{phase}.json").read_text())
+            for step in task
+        }
+    )
+
+
+def test_only_what_is_stale_is_redone(texts, tmp_path):
+    exp, ending = tmp_path / "exp", ["fuse", "pool-scores", "report"]
+    jackknife(texts, exp, "word-tfllr word-tfidf")
+    assert steps_to_do(texts, exp) == []
+    write(texts, side2topic=[f"{side} t" for side, _ in rows(texts / "utt2spk")])
+    assert steps_to_do(texts, exp) == ["report"]
+    next(exp.glob("work/train-svm-*/bias.npy")).write_bytes(b"")
+    assert steps_to_do(texts, exp) == ["report", "train-svm"]
+    assert steps_to_do(texts, exp, "--set=train-svm.cost=2") == [*ending, "score", "train-svm"]
+    (texts / "text").write_text((texts / "text").read_text().replace("w1 ", "w2 ", 1))
+    assert steps_to_do(texts, exp) == ["count-ngrams", *ending, "score", "train-svm", "weight"]
+
+
+def test_an_empty_side_is_named_and_gets_a_ratio_of_one(texts, tmp_path):
+    write(texts, text=[row[0] if row[0] == "s03-1" else " ".join(row) for row in rows(texts / "text")])
+    assert "s03-1" in jackknife(texts, tmp_path / "exp", "word word-tfllr")
+    empty = {model for model, *sides in rows(tmp_path / "exp/protocol/enroll") if sides == ["s03-1"]}
+    for name, neutral in [("fusion", 0), ("word-tfllr", -1)]:
+        found = scores_in(tmp_path / f"exp/scores/{name}.txt")
+        assert {score for (model, side), score in found.items() if side == "s03-1" or model in empty} == {
+            neutral
+        }
+
+
+def test_shuffled_speakers_give_chance(tmp_path):
+    sides, speakers = zip(*rows(text_corpus(tmp_path / "data", 40, 8) / "utt2spk"), strict=True)
+    write(
+        tmp_path / "data",
+        utt2spk=map(" ".join, zip(sides, np.random.default_rng(0).permutation(speakers), strict=True)),
+    )
+    jackknife(tmp_path / "data", tmp_path / "exp", "word word-llr", "--sizes=2")
+    assert all(
+        43 < result["eer"] < 57 for result in json.loads((tmp_path / "exp/results.json").read_text()).values()
+    )
+
+
+def test_the_recipe_fails_on_a_transform_that_saw_test_speakers(texts, tmp_path):
+    sv("count-ngrams", texts, tmp_path / "counts")
+    sv("weight", texts, tmp_path / "counts", tmp_path / "all")
+    write(tmp_path, leaky__conf=["stream s", "train-svm vectors=all", "score vectors=all"])
+    said = jackknife(texts, tmp_path / "exp", str(tmp_path / "leaky.conf"), succeeds=False)
+    assert (
+        "fitted on speakers under test" in said
+        and "splits.1.log" in said
+        and not (tmp_path / "exp/scores/leaky.txt").exists()
+    )
+
+
+def test_a_fixed_evaluation_equals_that_fold_of_the_jackknife(texts, tmp_path):
+    runs = [
+        subprocess.Popen(
+            [JACKKNIFE, "--data", texts, "--exp", tmp_path / "exp", "--systems", "word"], env=ENV
+        )
+        for _ in range(2)
+    ]
+    assert [run.wait(120) for run in runs] == [0, 0]  # two runs in one folder take turns
+    shutil.copytree(tmp_path / "exp/protocol/splits/1", texts / "protocol")
+    jackknife(texts, tmp_path / "fixed", "word")
+    fixed, whole = scores_in(tmp_path / "fixed/scores/word.txt"), scores_in(tmp_path / "exp/scores/word.txt")
+    assert fixed and fixed == pytest.approx({trial: whole[trial] for trial in fixed}, abs=1e-4)
+
+
+def test_the_papers_recipes(speech, tmp_path):
+    common = ["--data", speech, "--exp", tmp_path, "--nj=2", "--size=2"]
+    shell(ROOT / "recipes/paper-2005/run.sh", *common, "--corank=2", "--set=expand-glds.degree=2")
+    shell(ROOT / "recipes/paper-2004/run.sh", *common, "--words")
+    assert "enrol dull, test dull" in (tmp_path / "paper/table2.txt").read_text()
+    assert {path.stem for path in tmp_path.glob("paper/*.pdf")} == {
+        "fig1",
+        "fig2",
+        "fig3",
+        "fig4",
+        "table1",
+        "sizes",
+    }
