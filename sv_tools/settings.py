@@ -93,7 +93,7 @@ class GmmTraining:
 @dataclass(frozen=True)
 class Supervector:
     relevance: float = option(8.0, "Frames' worth of prior in MAP adaptation.", low=0.001)
-    variances: float = option(0.0, "Weight of the adapted variances, beside the means.", low=0)
+    variances: float = option(0.7, "Weight of the adapted variances, beside the means.", low=0)
 
 
 @dataclass(frozen=True)
@@ -103,9 +103,9 @@ class PhoneTraining:
     labels: str | None = option(
         None, "Train from this CTM, MLF or label folder in the data directory, not from text."
     )
-    gaussians: int = option(8, "Gaussians a state.", low=1, high=256)
-    sample_rate: int | None = option(
-        None, "The rate that the recogniser works at; auto follows the data.", low=2000, high=192000
+    gaussians: int = option(4, "Gaussians a state.", low=1, high=256)
+    sample_rate: int = option(
+        8000, "The rate that the recogniser works at; at 8000 it serves any audio.", low=2000, high=192000
     )
     corpus: str = option(
         "", "Record speakers as CORPUS-ID, so that the leakage check cannot confuse them with others."
@@ -115,8 +115,10 @@ class PhoneTraining:
 
 @dataclass(frozen=True)
 class UnitTraining:
-    units: int = option(64, "Units to learn.", low=2, high=2048)
-    states: int = option(3, "States a unit.", low=1, high=5)
+    units: int = option(
+        192, "Units to learn; fewer if there are under 100 frames for each state.", low=2, high=2048
+    )
+    states: int = option(2, "States a unit.", low=1, high=5)
     seed: int = option(0, "Seed; other seeds give other units.", low=0)
 
 

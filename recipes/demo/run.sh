@@ -11,4 +11,5 @@ parse_options "exp nj" "$@"
 
 [[ -f $exp/data/record.json ]] || sv-tools make-demo-data "$exp/data"
 jackknife --data "$exp/data" --exp "$exp" --nj "$nj" \
-  --systems "word-tfllr word word-timing phone-tfllr pprlm units glds glds-nap acoustic"
+  --systems "word-tfllr word word-timing phone-tfllr pprlm units glds glds-nap acoustic" \
+  --set "train-units.units=24 train-gmm.gaussians=16"

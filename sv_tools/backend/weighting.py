@@ -12,7 +12,14 @@ from sv_tools.backend.vectors import Terms, Vectors
 from sv_tools.errors import InputError
 
 # TFLLR divides by the root of a term's probability, so without a real floor rare terms swamp the kernel.
-_DEFAULT_FLOORS = {"probability": 1.0, "tfidf": 1.0, "tfllr": 0.025, "log": 5.0, "learnt": 4.0}
+# Each default is a share of the background, and a least number of sides.
+_DEFAULT_FLOORS = {
+    "probability": (0, 1),
+    "tfidf": (0, 1),
+    "tfllr": (0.025, 3),
+    "log": (0, 5),
+    "learnt": (0.0025, 4),
+}
 _PRIOR_SIDES = 30  # a term's own speaker share counts as much as its peers' once it is in this many sides
 _ROWS = 64  # at a time, so that temporary arrays stay in the cache
 
@@ -145,10 +152,10 @@ def fit_term_weights(
     inside = np.zeros(len(counts.ids))
     inside[background] = 1
     sides = _column_sums(_with_data(counts.matrix, np.ones(counts.matrix.nnz, np.float32)), inside)
-    floor = _DEFAULT_FLOORS[scheme] if options.floor is None else options.floor
-    least = math.ceil(floor * len(background)) if floor < 1 else floor
-    if options.floor is None:
-        least = min(max(least, 3 if scheme == "tfllr" else 1), len(background) // 2)
+    share, least = _DEFAULT_FLOORS[scheme]
+    least = min(max(math.ceil(share * len(background)), least), len(background) // 2)
+    if options.floor is not None:
+        least = math.ceil(options.floor * (len(background) if options.floor < 1 else 1))
     kept = np.flatnonzero(sides >= max(least, 1))
     if not len(kept):
         raise InputError(

@@ -19,17 +19,17 @@ from sv_tools.formats.splits import Split
 from sv_tools.formats.tokens import read_label_rows
 from sv_tools.settings import Mfcc, PhoneCleaning, PhoneTraining, TokenImport, UnitTraining
 from sv_tools.stages.mixtures import speech_sample
-from sv_tools.stages.recordings import front_end_link, recordings_of, resolve_rate, sides_of
+from sv_tools.stages.recordings import front_end_link, recordings_of, sides_of
 from sv_tools.stages.work import Product, Work
 from sv_tools.tokens import espeak, training
 from sv_tools.tokens.hmm import SILENCE, Recogniser
 
 log = logging.getLogger(__name__)
 
-FRONT_END = Mfcc(num_ceps=12, energy=True, deltas=2, speech="mark", crosstalk=True)
+FRONT_END = Mfcc(num_ceps=12, energy=True, deltas=2, speech="mark", crosstalk=True, normalise="mean")
 _LONGEST_FRAMES = 12000  # alignment takes memory in the square of an utterance's length
 _MOST_FRAMES = 5_000_000  # 14 hours: monophones gain nothing from more
-_UNIT_FRAMES = 1500  # for each state
+_UNIT_FRAMES = 1000  # for each state
 Spoken = tuple[list[list[str]], Array | None]  # an utterance's words as phones, and perhaps the phones' times
 
 
@@ -118,7 +118,7 @@ def train_phones(options: PhoneTraining, work: Work) -> Product:
         *sorted({phone for own, _ in spoken.values() for word in own for phone in word} - {SILENCE}),
     ]
     number, genders = {phone: index for index, phone in enumerate(phones)}, data.labels("gender")
-    rate = options.sample_rate or resolve_rate(FRONT_END, recordings_of(data, None))
+    rate = options.sample_rate
     examples, too_long, total = [], [], 0
     for side, name, utterance in _utterances(data, rate):
         if len(utterance.frames) > _LONGEST_FRAMES:

@@ -15,7 +15,7 @@ from sv_tools.tokens.viterbi import force_align
 
 STATES = 3
 UNKNOWN = "<unknown>"  # stands in for words with no pronunciation, during training only
-PHONE_PENALTY = 4.0
+PHONE_PENALTY = 12.0  # about the fewest phone errors on English
 _UNIT_PENALTY = 0.0
 _UNIT_PASSES = 6
 _FRAMES_A_SHARD = 60_000
@@ -160,10 +160,7 @@ def train_phones(
 def train_units(options: UnitTraining, speech: Sequence[Array], mapper: Mapper) -> Recogniser:
     """Each Gaussian of a mixture starts a unit; decoding and re-estimation then give it a course in time."""
     frames = np.concatenate(speech)
-    if len(frames) < 20 * options.units * options.states:
-        raise InputError(
-            f"{len(frames) / 100:.0f} s of speech are too little for {options.units} units. Lower --units, or add speech."
-        )
+    options = replace(options, units=int(np.clip(len(frames) // (100 * options.states), 2, options.units)))
     start = train_gmm(
         frames[:: max(len(frames) // (500 * options.units), 1)], options.units, options.seed, mapper
     )

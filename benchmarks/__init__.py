@@ -1,0 +1,1 @@
+"""Timings and measurements. See docs/speed.md."""
