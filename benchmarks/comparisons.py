@@ -46,7 +46,10 @@ def start_up(bench: Bench) -> None:
 
 def mfcc(bench: Bench) -> None:
     rate = soundfile.info(rows(bench.wide / "wav.scp")[0][1]).samplerate
-    like = f"--sample-frequency={rate} --dither=0 --num-ceps=20 --num-mel-bins={24 if rate < 16000 else 36} --window-type=hamming --remove-dc-offset=false"
+    like = (
+        f"--sample-frequency={rate} --dither=0 --num-ceps=20 --num-mel-bins={24 if rate < 16000 else 36} "
+        "--window-type=hamming --remove-dc-offset=false"
+    )
     for name, data in [("libri-wide", bench.wide), ("one side in 100", bench.some_sides(bench.wide, 100))]:
         theirs = bench.with_kaldi(
             "compute-mfcc-feats", *like.split(), f"scp:{data}/wav.scp", f"ark:{bench.work}/kaldi.ark"
@@ -159,7 +162,8 @@ def phones(bench: Bench) -> None:
 
 def evaluation(bench: Bench) -> None:
     generate.scored_trials(bench.work, 10_000_000)
-    script = """export LC_ALL=C; for f in "$1" "$2"; do awk '{print $1 "_" $2, $3}' "$f" | sort -S 2G -k1,1 >"$f.sorted"; done
+    script = """export LC_ALL=C; for f in "$1" "$2"; do
+        awk '{print $1 "_" $2, $3}' "$f" | sort -S 2G -k1,1 >"$f.sorted"; done
         join "$1.sorted" "$2.sorted" | cut -d' ' -f2,3 | "$0" -"""
     theirs = bench.kaldi and run(
         "bash", "-c", script, bench.kaldi / "compute-eer", bench.work / "scores", bench.work / "trials"

@@ -1,7 +1,7 @@
 """Kill the recipe at 50 random moments, and run it out of disk. usage: python -m benchmarks.faults
 
-Each kill is followed by a rerun, which is itself killed until one ends; that one's scores must equal a clean run's.
-As root, the disk is a small tmpfs that really fills. Otherwise a limit on file size stands in for it.
+Each kill is followed by a rerun, which is itself killed until one ends; that one's scores must equal a clean
+run's. As root, the disk is a small tmpfs that really fills. Otherwise a limit on file size stands in for it.
 """
 
 import os
@@ -38,7 +38,8 @@ with tempfile.TemporaryDirectory() as folder:
     work, rng = Path(folder), np.random.default_rng(0)
     sv("make-demo-data", "--speakers=16", "--sessions=4", data := work / "data")
     began = time.monotonic()
-    assert start(data, clean := work / "clean", SYSTEMS).wait() == 0
+    clean = work / "clean"
+    assert start(data, clean, SYSTEMS).wait() == 0
     whole, kills, rounds = time.monotonic() - began, 0, 0
     while kills < 50:
         rounds += 1
@@ -71,5 +72,6 @@ with tempfile.TemporaryDirectory() as folder:
             if real:
                 subprocess.run(["umount", disk], check=True)
     print(
-        f"{len(shares)} {'full disks' if real else 'file-size limits'}: each failed clearly, and its rerun gave the clean run's scores"
+        f"{len(shares)} {'full disks' if real else 'file-size limits'}: "
+        "each failed clearly, and its rerun gave the clean run's scores"
     )

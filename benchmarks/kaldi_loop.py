@@ -52,7 +52,8 @@ def export(hmm: Hmm, penalty: float, programs: Path, folder: Path) -> None:
             (-own[place * count + phone] for own in hmm.transitions),
         )
         model.append(
-            f"<DiagGMM> <WEIGHTS> {_listed(gmm.weights)} <MEANS_INVVARS> {_listed(gmm.means / gmm.variances)} <INV_VARS> {_listed(1 / gmm.variances)} </DiagGMM>"
+            f"<DiagGMM> <WEIGHTS> {_listed(gmm.weights)} <MEANS_INVVARS> "
+            f"{_listed(gmm.means / gmm.variances)} <INV_VARS> {_listed(1 / gmm.variances)} </DiagGMM>"
         )
         arcs += [f"0 {pdf + 1} 0 {phone + 1} {penalty}"] * (place == 0)
         arcs += [

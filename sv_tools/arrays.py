@@ -2,20 +2,14 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Arrays: TypeAlias = dict[str, Array]
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-
-    Matrix: TypeAlias = Array | csr_array
-else:
-    Matrix = Any
-
+Matrix: TypeAlias = Any  # an Array, or a scipy.sparse.csr_array
 T = TypeVar("T")
 
 

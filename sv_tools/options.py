@@ -110,10 +110,13 @@ def _read_config(settings: type, path: Path) -> dict[str, Any]:
 
 
 def as_json(settings: Any) -> dict[str, Any]:
-    plain = {Path: lambda path: str(path.absolute()), tuple: list}
     return {
-        name: next((convert(value) for kind, convert in plain.items() if isinstance(value, kind)), value)  # type: ignore[no-untyped-call]
-        for name, value in dataclasses.asdict(settings).items()
+        name: str(value.absolute())
+        if isinstance(value, Path)
+        else list(value)
+        if isinstance(value, tuple)
+        else value
+        for name, value in vars(settings).items()
     }
 
 

@@ -259,7 +259,8 @@ class Fusion:
 class Evaluation:
     by: tuple[str, ...] | None = option(
         None,
-        "Breakdowns: size, gender, channel, any side2LABEL, or several joined by +; auto takes what is known.",
+        "Breakdowns: size, gender, channel, any side2LABEL, or several joined by +; "
+        "auto takes what is known.",
     )
     resamples: int | None = option(
         None, "Resamplings of the speakers, for 95% intervals; auto is 200 where speakers are known.", low=0

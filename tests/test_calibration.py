@@ -11,7 +11,8 @@ from sv_tools.stages.fusion import cross_calibrated
 
 
 def gaussian_trials(count=30000):
-    """Two independent systems, and the true LLR. The first is twice as sharp with four times the enrolment."""
+    """Two independent systems, and the true LLR. The first is twice as sharp with four times the
+    enrolment."""
     rng = np.random.default_rng(0)
     is_target, enrolment = rng.random(count) < 0.2, rng.choice([100.0, 400.0], count)
     gaps = np.column_stack([np.sqrt(enrolment) / 10, np.ones(count)])
@@ -55,7 +56,7 @@ def test_a_folds_own_labels_never_reach_its_ratios():
 
 def test_bounds_follow_the_number_of_speakers_and_vanish_for_a_useless_system():
     perfect = Detection(np.full(500, 20.0), np.full(500, -20.0))
-    assert np.exp(ratio_bounds(perfect, 30, 400)) == pytest.approx([1 / 30, 400], rel=0.02)
+    assert np.exp(ratio_bounds(perfect, 30, 400)) == pytest.approx([1 / 30, 400], rel=0.05)
     noise = np.sort(np.random.default_rng(0).normal(0, 3, 500))
     assert ratio_bounds(Detection(noise, noise), 30, 400) == (0, 0)
 

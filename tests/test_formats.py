@@ -243,7 +243,10 @@ PARSERS = {
 }
 PIECES = [
     *" \t\n\n\n\r,;\"'#.*=\\{}\0",
-    *"a b 1 0 -2.5 1e999 nan é target model side score speaker text start #!MLF!# <ALT> <s> stream like weight --floor".split(),
+    *(
+        "a b 1 0 -2.5 1e999 nan é target model side score speaker text start #!MLF!# <ALT> <s> stream "
+        "like weight --floor"
+    ).split(),
 ]
 
 

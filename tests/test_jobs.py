@@ -7,7 +7,7 @@ import time
 import numpy as np
 import pytest
 from faults import file_size_limit, kill_after, members, start, wait_for
-from helpers import SHARED, jackknife, needs_shared, refused, scores_in, shell, sv, text_corpus, write
+from helpers import ROOT, SHARED, jackknife, needs_shared, refused, scores_in, shell, sv, text_corpus, write
 
 SYSTEMS = "word-tfllr glds"
 QUICK = ["--stop-stage=4", "--set=expand-glds.degree=2"]
@@ -55,12 +55,10 @@ def test_local_runner_follows_kaldis_convention(tmp_path):
 
 def test_rerun_after_kills_gives_clean_scores(speech, clean, tmp_path):
     for round_, moments in enumerate(np.random.default_rng(0).uniform(0.1, 0.55, (2, 3))):
-        assert any(
-            [
-                kill_after(start(speech, tmp_path / str(round_), SYSTEMS, *QUICK), moment * clean[1])
-                for moment in moments
-            ]
-        )  # noqa: C419
+        assert sum(
+            kill_after(start(speech, tmp_path / str(round_), SYSTEMS, *QUICK), moment * clean[1])
+            for moment in moments
+        )
         jackknife(speech, tmp_path / str(round_), SYSTEMS, *QUICK)
         assert_same_scores(tmp_path / str(round_), clean[0])
 
@@ -143,11 +141,12 @@ from faults import start, wait_for
 def queue():
     return subprocess.run(["squeue", "-h", "-o", "%A"], text=True, capture_output=True).stdout.split()
 
+signal.signal(signal.SIGINT, signal.default_int_handler)
 root, said = Path({str(tmp_path)!r}), {{}}
 cmd = ["--cmd", "sv-tools run-slurm --mem 2G --max-jobs-run 2"]
 said["whole"] = start({str(speech)!r}, root / "exp", {SYSTEMS!r}, *cmd, *{QUICK!r}).communicate()[0]
 for way in ("cancel", "interrupt"):
-    run = start(root / "data", root / way, "glds", *cmd, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    run = start(root / "data", root / way, "glds", *cmd)
     wait_for((root / "begun").exists)
     (root / "begun").unlink()
     subprocess.run(["scancel", *queue()]) if way == "cancel" else os.killpg(run.pid, signal.SIGINT)
@@ -155,7 +154,7 @@ for way in ("cancel", "interrupt"):
     wait_for(lambda: not queue(), 20)
 (root / "said.json").write_text(json.dumps(said))
 """
-    shell(SHARED / "bin/with-slurm", "python", "-c", script, cwd=os.path.dirname(__file__))  # noqa: PTH120
+    shell(SHARED / "bin/with-slurm", "python", "-c", script, cwd=ROOT / "tests")
     said = json.loads((tmp_path / "said.json").read_text())
     assert_same_scores(tmp_path / "exp", clean[0])
     assert "CANCELLED" in said["cancel"][0] and "log/shared." in said["cancel"][0]

@@ -33,8 +33,10 @@ def test_folder_tree(tmp_path):
     "manifest",
     [
         'speaker,audio,gender,text,start,end\nx,a.wav,m,"Yes, well",0,0.5\ny,b.wav,f,No,0.25,1\n',
-        "\ufeffInterviews;;;;;;\r\n;;;;;;\r\nNotes;Sex;Speaker ID;File name;Transcript;Start;End\r\n;Male;x ;a.wav;Yes, well;0;0,5\r\n;;;;;;\r\nold;F;y;b.wav;No;0:00.25;1",
-        "SPEAKER\tPATH\tGENDER\tTEXT\tSTART\tEND\nx\t./a.wav\tM\tYes, well\t0\t.5\ny\tb.wav\tF\tNo\t0.25\t1\n",
+        "\ufeffInterviews;;;;;;\r\n;;;;;;\r\nNotes;Sex;Speaker ID;File "
+        "name;Transcript;Start;End\r\n;Male;x ;a.wav;Yes, well;0;0,5\r\n;;;;;;\r\nold;F;y;b.wav;No;0:00.25;1",
+        "SPEAKER\tPATH\tGENDER\tTEXT\tSTART\tEND\nx\t./a.wav\tM\tYes, "
+        "well\t0\t.5\ny\tb.wav\tF\tNo\t0.25\t1\n",
     ],
 )
 def test_manifests(tmp_path, manifest):

@@ -79,7 +79,10 @@ def test_a_front_end_is_computed_once(run):
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 def test_the_report_renders_by_itself(run, tmp_path):
     page = shutil.copy(run[1] / "report.html", tmp_path)
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+    flags = (
+        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+        "--disable-component-update --disable-sync"
+    )
     shown = shell(
         "chromium",
         *flags.split(),

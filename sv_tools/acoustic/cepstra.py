@@ -28,7 +28,8 @@ def _mel_analysis(settings: Mfcc, rate: int, size: int) -> Callable[[Array], Arr
     high = settings.high_freq if settings.high_freq > 0 else rate / 2 + settings.high_freq
     if not settings.low_freq < high <= rate / 2:
         raise InputError(
-            f"The band {settings.low_freq:g}–{high:g} Hz does not fit {rate} Hz audio. Change --low-freq or --high-freq."
+            f"The band {settings.low_freq:g}–{high:g} Hz does not fit {rate} Hz audio. "
+            "Change --low-freq or --high-freq."
         )
     count = settings.num_filters or (24 if rate < 16000 else 36)
     if settings.num_ceps >= count:
@@ -102,7 +103,8 @@ def _lp_analysis(order: int, count: int, size: int) -> Callable[[Array], Array]:
 
 
 def _pitch_analysis(rate: int, size: int) -> Callable[[Array], Array]:
-    """Log pitch and voicing: the peak, between 60 and 400 Hz, of the autocorrelation of the flattened low band."""
+    """Log pitch and voicing: the peak, between 60 and 400 Hz, of the autocorrelation of the flattened low
+    band."""
     pitches = np.geomspace(60, 400, 128)
     frequencies = np.arange(min(2000 * size // rate, size // 2)) * rate / size
     combs = np.cos(2 * np.pi * np.outer(frequencies, 1 / pitches)).astype(np.float32)

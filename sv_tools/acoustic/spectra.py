@@ -17,7 +17,8 @@ _LANES = 128
 
 @compiled
 def _butterflies(work: Array, first: int, second: int, cosine: float, sine: float, lanes: int) -> None:
-    # A point is its real lanes, then its imaginary ones. Unsigned indices spare numba its check for negative ones.
+    # A point is its real lanes, then its imaginary ones. Unsigned indices spare numba its check for negative
+    # ones.
     a, b, imaginary = np.uint64(first * 2 * _LANES), np.uint64(second * 2 * _LANES), np.uint64(_LANES)
     for lane in range(np.uint64(lanes)):
         x, y = work[a + lane], work[a + imaginary + lane]
@@ -73,7 +74,8 @@ def _tables(size: int) -> tuple[Array, Array, Array]:
 
 
 def power_spectra(signal: Array, step: int, window: Array, size: int) -> Array:
-    """|rfft(frame × window, size)|² for each whole frame: frames × (size / 2 + 1). `size` is a power of two."""
+    """|rfft(frame × window, size)|² for each whole frame: frames × (size / 2 + 1). `size` is a power of
+    two."""
     power = np.empty((size // 2 + 1, max((len(signal) - len(window)) // step + 1, 0)), np.float32)
     _power(signal, step, window, *_tables(size), power)
     return power.T

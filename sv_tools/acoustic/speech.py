@@ -19,7 +19,8 @@ def _levels(energy: Array) -> tuple[float, float] | None:
 
 
 def detect_speech(energy: Array, threshold: float) -> Array:
-    """Frames that lie `threshold` of the way from background to loud speech, and within 50 dB of the latter."""
+    """Frames that lie `threshold` of the way from background to loud speech, and within 50 dB of the
+    latter."""
     levels = _levels(energy)
     if levels is None:
         return np.zeros(len(energy), bool)
@@ -43,7 +44,8 @@ def detect_crosstalk(own: Array, other: Array) -> Array:
 
 
 def speech_marks(speech: Array, bridge: int = 30, margin: int = 5) -> tuple[Array, Array]:
-    """First and last-plus-one frames of stretches of speech, joined across gaps as short as a stop closure."""
+    """First and last-plus-one frames of stretches of speech, joined across gaps as short as a stop
+    closure."""
     starts, ends = runs(speech)
     if not len(starts):
         return starts, ends

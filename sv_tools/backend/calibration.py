@@ -7,7 +7,7 @@ import numpy as np
 from sv_tools.arrays import Array, blocks
 from sv_tools.errors import InputError
 
-_MOST_OF_A_CLASS = 300_000  # more trials than this no longer change the fit
+_MOST_OF_A_CLASS = 50_000  # more trials than this no longer change the fit
 _PENALTY = 0.5  # on each squared weight, in trials of the rarer class
 
 
@@ -59,7 +59,8 @@ class Calibrator:
 
 
 def logistic_regression(design: Array, is_target: Array, prior: float, penalty: float) -> Array:
-    """Weights that minimise the prior-weighted cross-entropy of design @ weights as an LLR, by Newton's method."""
+    """Weights that minimise the prior-weighted cross-entropy of design @ weights as an LLR, by Newton's
+    method."""
     counts = np.where(is_target, prior / is_target.sum(), (1 - prior) / (~is_target).sum())
     sign, shift = np.where(is_target, 1.0, -1.0), np.log(prior / (1 - prior))
 
@@ -87,7 +88,8 @@ def fit_calibrator(evidence: Evidence, is_target: Array, prior: float) -> Calibr
         trials = np.flatnonzero((is_target == wanted) & present.any(axis=1))
         if len(trials) < 2:
             raise InputError(
-                "Calibration needs target and non-target trials in the other folds. Add speakers with several sessions."
+                "Calibration needs target and non-target trials in the other folds. "
+                "Add speakers with several sessions."
             )
         if (
             len(trials) > _MOST_OF_A_CLASS

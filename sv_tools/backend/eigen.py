@@ -30,7 +30,8 @@ class Space:
 
 
 def _orthonormalising(products: Array, least: float) -> Array:
-    """The map that makes directions with these inner products orthonormal, dropping those too short to trust."""
+    """The map that makes directions with these inner products orthonormal, dropping those too short to
+    trust."""
     values, vectors = np.linalg.eigh((products + products.T).astype(float) / 2)
     kept = values > least
     return np.asarray((vectors[:, kept] / np.sqrt(values[kept])).T)

@@ -44,7 +44,8 @@ def scatter_operator(options: Nap, speakers: Array, channels: Array) -> Operator
 
 @dataclass(frozen=True)
 class Projection:
-    """x → (I − U diag(1 − √(1 − gains)) Uᵀ)(x − μ), then perhaps to unit length. Gains of 1 give the paper's P.
+    """x → (I − U diag(1 − √(1 − gains)) Uᵀ)(x − μ), then perhaps to unit length. Gains of 1 give the paper's
+    P.
 
     `basis` holds μ, then the columns of U: as they are, or for sparse vectors as coefficients on `reference`.
     """
@@ -112,7 +113,8 @@ def _corank(options: Nap, speakers: Array, channels: Array, width: int) -> int:
         return 0
     if (options.alpha or options.channel_means) and channel_count < 2:
         raise InputError(
-            f"All background sides have one {options.channel_label} label, so there is no difference to remove. Use --alpha=0 --beta=1."
+            f"All background sides have one {options.channel_label} label, so there is no difference "
+            "to remove. Use --alpha=0 --beta=1."
         )
     if options.channel_means:
         return channel_count - 1
@@ -120,7 +122,8 @@ def _corank(options: Nap, speakers: Array, channels: Array, width: int) -> int:
         raise InputError("--alpha, --beta and --gamma are all 0. Give one a positive weight.")
     if options.beta and not repeats and not (options.soft and options.corank is None):
         raise InputError(
-            "No background speaker has two sides, so W_ss is empty. Add sides, or use channel labels with --alpha=1 --beta=0."
+            "No background speaker has two sides, so W_ss is empty. "
+            "Add sides, or use channel labels with --alpha=1 --beta=0."
         )
     supported = min(
         len(speakers) - 1 if options.alpha or options.gamma else repeats, width - (not options.soft)
@@ -131,7 +134,8 @@ def _corank(options: Nap, speakers: Array, channels: Array, width: int) -> int:
         )
     if options.corank > supported:
         raise InputError(
-            f"--corank={options.corank} is more than these data support ({supported}). Lower it, or add background sides."
+            f"--corank={options.corank} is more than these data support ({supported}). "
+            "Lower it, or add background sides."
         )
     return options.corank
 
@@ -185,7 +189,8 @@ def fit_projection(
             directions = directions[: int((values > 1e-6 * values.max(initial=0)).sum())]
         if len(directions) < (options.corank or 0):
             raise InputError(
-                f"--corank={corank} is more than these data support ({len(directions)}). Lower it, or add background sides."
+                f"--corank={corank} is more than these data support ({len(directions)}). "
+                "Lower it, or add background sides."
             )
         values = values[: len(directions)]
         gains = 1 - values[-1:] / values if options.soft else np.ones(len(values))

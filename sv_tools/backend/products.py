@@ -23,7 +23,8 @@ def squared_lengths(matrix: Matrix) -> Array:
 
 
 def gram(matrix: Matrix) -> Array:
-    """All inner products of the rows. Sparse rows: frequent columns by a dense product, rare ones one by one."""
+    """All inner products of the rows. Sparse rows: frequent columns by a dense product, rare ones one by
+    one."""
     if isinstance(matrix, np.ndarray):
         return np.asarray(matrix @ matrix.T)
     from sv_tools.backend.loops import add_rare_products, gather_columns

@@ -33,7 +33,8 @@ def _moments(options: Scoring, scores: Array) -> Moments:
     """Of each row's cohort scores, or of its highest."""
     if scores.shape[1] < 3:
         raise InputError(
-            f"--norm={options.norm} needs a cohort of three or more. Add background sides, or train with --cohort."
+            f"--norm={options.norm} needs a cohort of three or more. "
+            "Add background sides, or train with --cohort."
         )
     if options.top is not None and (top := min(options.top, max(scores.shape[1] // 2, 3))) < scores.shape[1]:
         scores = np.partition(scores, -top, axis=1)[:, -top:]

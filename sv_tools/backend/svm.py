@@ -81,7 +81,8 @@ def solve(vectors: Vectors, enrolments: Sequence[Enrolment], background: Array, 
             if not smo(kernel, labels, beta, cost, TOLERANCE / 2, _STEPS_A_POINT * len(rows)):
                 sides = " ".join(vectors.ids[row] for row in enrolments[index].rows)
                 raise InputError(
-                    f"The SVM for {sides} did not converge. Scale the vectors (weight, or train-nap --unit-length), or lower --cost."
+                    f"The SVM for {sides} did not converge. "
+                    "Scale the vectors (weight, or train-nap --unit-length), or lower --cost."
                 )
             kept = (beta != 0) | (labels > 0)
             supports[index], betas[index] = rows[kept], beta[kept]

@@ -58,7 +58,8 @@ class Vectors:
         sides = list(sides)
         if missing := [side for side in sides if side not in self.index]:
             raise InputError(
-                f"{listed_in} names sides with no vector: {some(missing)}. Use the data that it was made from."
+                f"{listed_in} names sides with no vector: {some(missing)}. "
+                "Use the data that it was made from."
             )
         return np.array([self.index[side] for side in sides], dtype=np.int64)
 

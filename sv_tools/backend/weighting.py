@@ -114,7 +114,8 @@ def _speaker_weights(
 ) -> Array:
     """√(r / (1 − r)) / σ, where r is the share of a term's variance σ² that a speaker's sides have in common.
 
-    A rare term's r is mostly noise, so it is shrunk toward the mean r of its family's terms of like frequency.
+    A rare term's r is mostly noise, so it is shrunk toward the mean r of its family's terms of like
+    frequency.
     """
     sizes = np.bincount(speakers)
     share, sizes_of = 1 / sizes, sizes[speakers]

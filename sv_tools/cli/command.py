@@ -47,7 +47,8 @@ def _option(name: str, field: Any) -> click.Option:
 def command(
     settings: type, *arguments: str, extra: Sequence[click.Parameter] = ()
 ) -> Callable[[Callable[..., None]], click.Command]:
-    """The function gets the settings, then the arguments as paths. NAME... takes several; a lower-case name is text."""
+    """The function gets the settings, then the arguments as paths. NAME... takes several; a lower-case
+    name is text."""
 
     def build(function: Callable[..., None]) -> click.Command:
         fields = options.fields_of(settings)

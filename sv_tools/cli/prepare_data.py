@@ -21,7 +21,8 @@ class Options:
 
 @command(Options, "SOURCE", "DATA")
 def main(settings: Options, source: Path, data: Path) -> None:
-    """SOURCE is a folder of SPEAKER/SESSION/FILE, or a CSV or TSV file with a header; see docs/your-data.md."""
+    """SOURCE is a folder of SPEAKER/SESSION/FILE, or a CSV or TSV file with a header; see
+    docs/your-data.md."""
     from sv_tools.corpora import own, published
     from sv_tools.corpora.entries import new_data_dir, write_entries, write_texts
 

@@ -22,14 +22,18 @@ class Options:
 
 @command(Options, "EXP", "system")
 def main(settings: Options, exp: Path, system: str) -> None:
-    """The candidates are the speakers enrolled in the test side's split; no others are unseen by its transforms."""
+    """The candidates are the speakers enrolled in the test side's split; no others are unseen by its
+    transforms."""
     from sv_tools.systems.exposure import rank_speakers
 
     found = rank_speakers(exp, system, settings.size, settings.top, settings.speakers, settings.terms)
     if settings.json:
         click.echo(json.dumps(found, indent=1, ensure_ascii=False))
         return
-    title = f"{system}, {found['size']} enrolment sides: {found['tests']} tests, each among {found['candidates']:.0f} speakers on average"
+    title = (
+        f"{system}, {found['size']} enrolment sides: "
+        f"{found['tests']} tests, each among {found['candidates']:.0f} speakers on average"
+    )
     rates = [[f"top {k}", f"{own['rate']:.1f}", f"{own['chance']:.1f}"] for k, own in found["top"].items()]
     exposed = [
         [own["speaker"], f"{own['first']} of {own['tests']}", " | ".join(own["terms"])]

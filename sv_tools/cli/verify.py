@@ -19,7 +19,8 @@ class Options(AudioInput):
 
 @command(Options, "SYSTEM", "speaker", "FILES...")
 def main(settings: Options, system: Path, speaker: str, files: tuple[Path, ...]) -> None:
-    """FILES are one recording's audio, transcript or both. The exit status is 0 for accept and reject alike."""
+    """FILES are one recording's audio, transcript or both. The exit status is 0 for accept and reject
+    alike."""
     from sv_tools.systems.verifier import Verifier
 
     verdict = Verifier(system).verify(speaker, files, cost=settings.cost, channel=settings.channel)

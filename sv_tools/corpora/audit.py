@@ -59,7 +59,8 @@ def _holds(data: DataDir) -> set[str]:
 
 
 def _background(original: DataDir, renamed: dict[str, str], informed: bool) -> list[str]:
-    """An informed attacker hears every other side anonymised, so it learns what the anonymiser changes within a speaker."""
+    """An informed attacker hears every other side anonymised, so it learns what the anonymiser changes
+    within a speaker."""
     listed = (
         set(tables.read_keyed_lines(original.path / "protocol/background", "side", "rest")["side"])
         if original.has("protocol/background")
@@ -75,11 +76,13 @@ def make_audit_data(
     original, anonymised = read_data_dir(original_path), read_data_dir(anonymised_path)
     if unmatched := sorted(original.speakers.keys() ^ anonymised.speakers.keys()):
         raise InputError(
-            f"The sides {some(unmatched)} are in only one of {original_path} and {anonymised_path}. Give both the same side ids."
+            f"The sides {some(unmatched)} are in only one of {original_path} and {anonymised_path}. "
+            "Give both the same side ids."
         )
     if not (shared := _holds(original) & _holds(anonymised)):
         raise InputError(
-            f"{original_path} and {anonymised_path} have no kind of input in common. Give both audio, text or words.ctm."
+            f"{original_path} and {anonymised_path} have no kind of input in common. "
+            "Give both audio, text or words.ctm."
         )
     with new_data_dir(output, "make-audit-data", [protocol, original_path, anonymised_path]) as folder:
         sides = write_entries(

@@ -1,4 +1,5 @@
-"""A small corpus of synthetic speakers, who differ in voice, wording and timing, on two simulated channels."""
+"""A small corpus of synthetic speakers, who differ in voice, wording and timing, on two simulated
+channels."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +13,10 @@ from sv_tools.corpora.entries import Entry, new_data_dir, write_entries, write_t
 from sv_tools.formats import audio
 from sv_tools.tokens import espeak
 
-NOTE = "SYNTHETIC speech (eSpeak NG) on SIMULATED channels. These figures show that the tools run, and say nothing about real speech."
+NOTE = (
+    "SYNTHETIC speech (eSpeak NG) on SIMULATED channels. "
+    "These figures show that the tools run, and say nothing about real speech."
+)
 _RATE = 8000
 _SENTENCES = 7
 _VOICES = {"m": ["m1", "m3", "m7"], "f": ["f1", "f2", "f4"]}

@@ -86,7 +86,8 @@ def _tables(entries: Sequence[Entry]) -> dict[str, str]:
     for name, keys in [("wav.scp", {e.recording for e in entries}), ("spk2gender", set(spoken))]:
         if pairs[name] and (missing := sorted(keys - {key for key, _ in pairs[name]})):
             raise InputError(
-                f"{some(missing)} would have no line in {name}, and the others would. Add what they lack, or leave them out."
+                f"{some(missing)} would have no line in {name}, and the others would. "
+                "Add what they lack, or leave them out."
             )
     for what, missing in [
         ("transcript", [e.utterance for e in entries if transcribed and e.text is None]),
@@ -109,7 +110,8 @@ def new_data_dir(output: Path, stage: str, sources: Sequence[Path]) -> Iterator[
         record = store.find_record(output)
         if record is None or record.details.get("hashes") != _hashes(output):
             raise InputError(
-                f"{output} has been edited since it was made, and would be replaced. Remove it, or choose another output."
+                f"{output} has been edited since it was made, and would be replaced. "
+                "Remove it, or choose another output."
             )
     with store.scratch_beside(output) as scratch:
         (folder := scratch / "data").mkdir()

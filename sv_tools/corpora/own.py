@@ -18,7 +18,10 @@ from sv_tools.tokens.streams import END
 
 _COLUMNS = {
     "speaker": "speaker spk talker client",
-    "audio": "audio wav recording file filename path filepath audio_file audio_path file_name file_path wav_path wav_file",
+    "audio": (
+        "audio wav recording file filename path filepath audio_file audio_path file_name file_path "
+        "wav_path wav_file"
+    ),
     "text": "text sentence words transcription",
     "transcript": "transcript transcript_file transcript_path text_file textgrid ctm",
     "gender": "gender sex",
@@ -51,7 +54,8 @@ def _read_transcript(entry: Entry, path: Path) -> None:
 
 
 def from_tree(root: Path) -> list[Entry]:
-    """SPEAKER/SESSION/FILE, or SPEAKER/FILE with each file a session. Files that differ only in their ending go together."""
+    """SPEAKER/SESSION/FILE, or SPEAKER/FILE with each file a session. Files that differ only in their
+    ending go together."""
     grouped = defaultdict(list)
     for folder in sorted(
         path for path in root.iterdir() if path.is_dir()
@@ -98,7 +102,8 @@ def _manifest_rows(path: Path) -> list[tuple[int, dict[str, str]]]:
                 continue
             if len(set(named)) < len(named):
                 raise InputError(
-                    f"{path}, line {skipped}: two columns could be the {max(named, key=named.count)}. Rename or remove one."
+                    f"{path}, line {skipped}: two columns could be the {max(named, key=named.count)}. "
+                    "Rename or remove one."
                 )
             reader, rows = (
                 csv.reader(lines[skipped:], delimiter=delimiter, skipinitialspace=True, strict=True),
@@ -109,7 +114,8 @@ def _manifest_rows(path: Path) -> list[tuple[int, dict[str, str]]]:
                     number, cells = skipped + reader.line_num, [field.strip() for field in fields]
                     if any(cells[len(header) :]):
                         raise InputError(
-                            f"{path}, line {number}: there are more fields than the header has. Put quotes round text that holds '{delimiter}'."
+                            f"{path}, line {number}: there are more fields than the header has. "
+                            f"Put quotes round text that holds '{delimiter}'."
                         )
                     if (
                         any(cells)
@@ -132,7 +138,8 @@ def _manifest_rows(path: Path) -> list[tuple[int, dict[str, str]]]:
                 ) from error
             return rows
     raise InputError(
-        f"{path} has no header naming a 'speaker' column and one of 'audio', 'text' or 'transcript'. Add one, with commas, semicolons or tabs."
+        f"{path} has no header naming a 'speaker' column and one of 'audio', 'text' or 'transcript'. "
+        "Add one, with commas, semicolons or tabs."
     )
 
 
@@ -187,13 +194,16 @@ def _entry(row: dict[str, str], base: Path, number: int) -> Entry:
 
 def from_manifest(path: Path) -> list[Entry]:
     """Paths in it are relative to its own folder."""
-    entries, spellings = [], {}
+    entries = []
+    spellings: dict[str, str] = {}
     for count, (number, row) in enumerate(_manifest_rows(path), 1):
         try:
             entries.append(entry := _entry(row, path.parent, count))
             if spellings.setdefault(entry.speaker.casefold(), row["speaker"]) != row["speaker"]:
                 raise InputError(
-                    f"the speaker '{row['speaker']}' was spelt '{spellings[entry.speaker.casefold()]}' before. Use one spelling, or clearly different names."
+                    f"the speaker '{row['speaker']}' was spelt "
+                    f"'{spellings[entry.speaker.casefold()]}' before. "
+                    "Use one spelling, or clearly different names."
                 )
         except (InputError, OSError) as error:
             raise InputError(f"{path}, line {number}: {error}") from error
@@ -202,7 +212,8 @@ def from_manifest(path: Path) -> list[Entry]:
 
 
 def _join_sessions(entries: list[Entry]) -> None:
-    """Session names count within a speaker, so that everyone's "day 1" is not one event. A shared file joins sessions."""
+    """Session names count within a speaker, so that everyone's "day 1" is not one event. A shared file
+    joins sessions."""
     parent: dict[str, str] = {}
 
     def root(name: str) -> str:

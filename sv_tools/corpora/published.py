@@ -100,7 +100,8 @@ def _ldc_rows(path: Path, width: int) -> list[list[str]]:
 
 
 def switchboard(root: Path, table_folder: Path) -> list[Entry]:
-    """ISIP's transcripts (OpenSLR 5), with LDC's call_con_tab.csv and caller_tab.csv. Telephone numbers become line numbers."""
+    """ISIP's transcripts (OpenSLR 5), with LDC's call_con_tab.csv and caller_tab.csv. Telephone numbers
+    become line numbers."""
     genders = {row[0]: GENDERS.get(row[3].lower()) for row in _ldc_rows(table_folder / "caller_tab.csv", 4)}
     calls = {f"sw{row[0]}{row[1].upper()}": row for row in _ldc_rows(table_folder / "call_con_tab.csv", 6)}
     lines: dict[str, int] = {}
@@ -116,7 +117,7 @@ def switchboard(root: Path, table_folder: Path) -> list[Entry]:
             "channel": str(line),
             "topic": as_id(topic) if topic.isdecimal() else f"unknown-{side[:-1]}",
         }
-        timed = defaultdict(list)
+        timed: dict[str, list[tuple[float, float, str]]] = defaultdict(list)
         for name, start, end, words in _isip_lines(path.with_name(path.name.replace("-trans.", "-word."))):
             timed[name] += [(start, max(end - start, 0), word) for word in words]
         for name, start, end, words in _isip_lines(path):
@@ -154,7 +155,8 @@ def voxceleb(root: Path, trial_list: Path) -> tuple[list[Entry], dict[str, str]]
     }
     if missing := sorted(named - files.keys()):
         raise InputError(
-            f"{trial_list} names {len(missing)} files that are not below {root}: {some(missing)}. Unpack them there, as WAV."
+            f"{trial_list} names {len(missing)} files that are not below {root}: {some(missing)}. "
+            "Unpack them there, as WAV."
         )
     tested = {name.split("/")[0] for name in named}
     taken: Counter[str] = Counter()

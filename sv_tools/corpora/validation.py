@@ -16,7 +16,8 @@ def survey(path: Path, channel: str | None) -> list[str]:
     """What the directory holds, a line for each part. The first fault raises."""
     data = read_data_dir(path)
     lines = [
-        f"{len(data.speakers)} sides, {data.utterances.height} utterances, {len(set(data.speakers.values()))} speakers"
+        f"{len(data.speakers)} sides, {data.utterances.height} utterances, "
+        f"{len(set(data.speakers.values()))} speakers"
     ]
     for label in data.label_names():
         labels = data.labels(label)

@@ -28,7 +28,8 @@ class SpeakerBootstrap:
         self._is_target = is_target
 
     def samples(self, scores: Array, detection: Detection) -> Array:
-        """Resamples × MEASURES, NaN where a resample lacks a class. Thresholds are 1,000 quantiles of the targets."""
+        """Resamples × MEASURES, NaN where a resample lacks a class. Thresholds are 1,000 quantiles of the
+        targets."""
         targets = detection.targets
         quantiles = targets[np.linspace(0, len(targets) - 1, min(len(targets), _BINS)).astype(int)]
         edges = np.unique(np.r_[quantiles, np.nextafter(quantiles, np.inf)])

@@ -76,7 +76,7 @@ class Detection:
 
         def counts(scores: Array) -> Array:
             cuts = np.column_stack([np.searchsorted(scores, edges), np.searchsorted(scores, edges, "right")])
-            return np.diff(np.r_[0, cuts.ravel(), len(scores)])
+            return np.asarray(np.diff(np.r_[0, cuts.ravel(), len(scores)]))
 
         targets, impostors = counts(self.targets), counts(self.impostors)
         filled = targets + impostors > 0

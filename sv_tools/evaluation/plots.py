@@ -105,7 +105,8 @@ def _sizes(axes: Axes, judged: Judged) -> None:
 
 
 def _sweep(axes: Axes, judged: Judged) -> None:
-    """EER against the number that ends each system's name, with a line for each group of the first breakdown."""
+    """EER against the number that ends each system's name, with a line for each group of the first
+    breakdown."""
     found = [match for name in judged.scores if (match := re.fullmatch(r"(.*?)[-_]?(\d+)", name))]
     if len(found) < len(judged.scores):
         raise InputError(
@@ -152,12 +153,13 @@ def _tippett(axes: Axes, judged: Judged) -> None:
     thresholds = _span(judged)
     for name, detection, style in _systems(judged):
         miss, false_alarm = detection.errors_at(thresholds)
-        axes.plot(thresholds * _PER_TEN, miss, label=f"{name}, targets below", **style | {"linestyle": "-"})
+        axes.plot(thresholds * _PER_TEN, miss, label=f"{name}, targets below", color=style["color"])
         axes.plot(
             thresholds * _PER_TEN,
             false_alarm,
             label=f"{name}, non-targets above",
-            **style | {"linestyle": "--"},
+            color=style["color"],
+            linestyle="--",
         )
     axes.axvline(0, color="#888888", linewidth=0.6)
     axes.set(xlabel="log₁₀ likelihood ratio", ylabel="Share of trials", ylim=(0, 1))

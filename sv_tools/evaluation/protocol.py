@@ -18,7 +18,8 @@ def deal_folds(
     count = folds or int(np.clip(len(sides_of) // _SPEAKERS_A_FOLD, 2, 10))
     if len(sides_of) < 2 * count:
         raise InputError(
-            f"{count} folds need {2 * count} speakers, and there are {len(sides_of)}. Add speakers, or lower --folds."
+            f"{count} folds need {2 * count} speakers, and there are {len(sides_of)}. "
+            "Add speakers, or lower --folds."
         )
     luck = dict(zip(sorted(sides_of), np.random.default_rng(seed).random(len(sides_of)), strict=True))
     order = sorted(sides_of, key=lambda s: (genders.get(sides_of[s][0], ""), -len(sides_of[s]), luck[s]))
@@ -28,7 +29,8 @@ def deal_folds(
 def draw_models(
     sides_of: Mapping[str, Sequence[str]], sessions: Mapping[str, str], sizes: Sequence[int], seed: int
 ) -> dict[str, list[str]]:
-    """Up to two models a speaker and size, from opposite ends of its shuffled sessions; each leaves a session to test."""
+    """Up to two models a speaker and size, from opposite ends of its shuffled sessions; each leaves a
+    session to test."""
     rng, models = np.random.default_rng([seed, 1]), {}
     for speaker in sorted(sides_of):
         by_session = defaultdict(list)

@@ -41,7 +41,8 @@ def _read_npz(path: Path) -> list[tuple[str, Array]]:
         return [(key, np.atleast_1d(vector.astype(np.float32).squeeze())) for key, vector in entries]
     except (ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(
-            f"{path} is not an npz file of one array a side, or of an array of ids and a matrix ({error}). Save it so."
+            f"{path} is not an npz file of one array a side, or of an array of ids and a matrix "
+            f"({error}). Save it so."
         ) from error
 
 

@@ -115,7 +115,8 @@ def _from_kaldi(path: Path) -> FeatureSet:
         widths.update(frames.shape[1:] if len(frames) else [])
         if len(widths) > 1 or len(marks.get(name, frames)) != len(frames):
             raise InputError(
-                f"{script}: '{name}' differs in size from the other features, or from vad.scp. Compute them all alike."
+                f"{script}: '{name}' differs in size from the other features, or from vad.scp. "
+                "Compute them all alike."
             )
         return Utterance(start, frames, marks[name] > 0 if name in marks else None)
 

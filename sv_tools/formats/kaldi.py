@@ -37,17 +37,17 @@ def _finite(place: str, key: str, values: Array) -> Array:
 
 def read_table(specifier: str, *, vectors: bool) -> Iterator[tuple[str, Array]]:
     """The float32 vectors or matrices of an archive or script: binary, text or compressed."""
-    import kaldi_native_io as kio
+    # The library's public readers just stop at a damaged entry, and drop the verdict that closing gives.
+    from kaldi_native_io.table_types import _SequentialFloatMatrixReader, _SequentialFloatVectorReader
 
     try:
-        reader = (kio.SequentialFloatVectorReader if vectors else kio.SequentialFloatMatrixReader)(specifier)
-        # The library's reader just stops at a damaged entry, and its `close` drops the verdict.
-        inner = reader._impl
+        reader = (_SequentialFloatVectorReader if vectors else _SequentialFloatMatrixReader)(specifier)
         try:
-            for key, value in reader:
-                yield key, _finite(specifier, key, np.array(value))
+            while not reader.done:
+                yield reader.key, _finite(specifier, reader.key, np.array(reader.value.numpy()))
+                reader.next()
         finally:
-            whole = inner.close()
+            whole = reader.close()
         if not whole:
             raise RuntimeError("reading stopped at a damaged entry")
     except (RuntimeError, UnicodeDecodeError) as error:
@@ -109,7 +109,7 @@ def _files(specifier: str) -> list[str]:
 
 def write_table(specifier: str, entries: Iterable[tuple[str, Array]], *, vectors: bool, source: str) -> None:
     """Write to any of Kaldi's write specifiers, such as `ark,t:-`. A failed copy leaves no files."""
-    import kaldi_native_io as kio
+    from kaldi_native_io import table_types as kio
 
     files = [
         Path(name)
@@ -121,12 +121,17 @@ def write_table(specifier: str, entries: Iterable[tuple[str, Array]], *, vectors
             f"{taken[0]} exists, and {source} may lead to it. Remove it, or choose another output."
         )
     try:
-        writer = (kio.FloatVectorWriter if vectors else kio.FloatMatrixWriter)(specifier)
+        writer = (kio._FloatVectorWriter if vectors else kio._FloatMatrixWriter)(specifier)
         try:
             for key, values in entries:
-                writer.write(key, np.ascontiguousarray(values, np.float32))
+                writer.write(
+                    key,
+                    (kio._FloatVector if vectors else kio._FloatMatrix)(
+                        np.ascontiguousarray(values, np.float32)
+                    ),
+                )
         finally:
-            whole = writer._impl.close()
+            whole = writer.close()
         if whole is False:
             raise RuntimeError("the disk is full, or the pipe closed")
     except BaseException as error:

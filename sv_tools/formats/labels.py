@@ -24,6 +24,7 @@ SCHEMA = pl.Schema(
     }
 )
 SUFFIXES = frozenset({".txt", ".ctm", ".textgrid", ".lab", ".rec", ".mlf"})
+_ROUNDING = 0.05  # some recognisers give a token with no length a few frames below zero
 _HTK_SECOND = 1e7
 Row = tuple[str, str, float | None, float | None, str, int]
 
@@ -49,8 +50,9 @@ def read_ctm(path: Path) -> pl.DataFrame:
     rows = rows.rename({"0": "file", "1": "channel", "2": "start", "3": "duration", "4": "token"})
     rows = tables.with_numbers(path, rows, "start", "duration")
     tables.refuse(
-        path, rows.filter(pl.col("duration") < 0), "the duration {duration} is negative. Correct it."
+        path, rows.filter(pl.col("duration") < -_ROUNDING), "the duration {duration} is negative. Correct it."
     )
+    rows = rows.with_columns(pl.col("duration").clip(0))
     if rows["token"].str.contains(";", literal=True).any():
         rows = rows.with_columns(
             pl.col("token").str.replace(r"([^\\]);.*", "$1").str.replace_all(r"\;", ";", literal=True)
@@ -74,7 +76,8 @@ def read_textgrid(path: Path, phones: bool, tier: str | None) -> pl.DataFrame:
     matching = [name for name in names if re.match(wanted, name, re.IGNORECASE)] or ([] if tier else names)
     if len(matching) != 1:
         raise InputError(
-            f"{path} has the interval tiers {names}, and it is not clear which to read. Give read-tokens --tier, or keep one."
+            f"{path} has the interval tiers {names}, and it is not clear which to read. "
+            "Give read-tokens --tier, or keep one."
         )
     rows: list[Row] = []
     for start, end, label in grid.getTier(matching[0]).entries:
@@ -89,7 +92,8 @@ def read_htk(path: Path) -> pl.DataFrame:
     """A label file or a master label file. A label in context, `a-b+c`, is read as `b`."""
     lines = tables.read_text(path).splitlines()
     master = bool(lines) and lines[0].strip() == "#!MLF!#"
-    name, skipping, rows = None if master else path.stem, False, []
+    name, skipping = None if master else path.stem, False
+    rows: list[Row] = []
     for number, line in enumerate(lines, 1):
         fields = line.split()
         if not fields or fields[0].startswith("#"):
@@ -97,7 +101,8 @@ def read_htk(path: Path) -> pl.DataFrame:
         if name is None:
             if not re.fullmatch(r'"[^"]+"', line.strip()):
                 raise InputError(
-                    f"{path}, line {number}: expected a file name in quotes. Labels kept in other files must be written out here."
+                    f"{path}, line {number}: expected a file name in quotes. "
+                    "Labels kept in other files must be written out here."
                 )
             name, skipping = PurePosixPath(line.strip()[1:-1]).stem, False
         elif fields == ["."] and master:
@@ -115,7 +120,7 @@ def read_htk(path: Path) -> pl.DataFrame:
                 raise InputError(
                     f"{path}, line {number}: expected 'start end label', with times in whole units of 100 ns."
                 )
-            start, end = (int(time) / _HTK_SECOND if timed else 0.0 for time in (fields + ["0"])[:2])
+            start, end = (int(time) / _HTK_SECOND if timed else 0.0 for time in [*fields, "0"][:2])
             if end < start:
                 raise InputError(f"{path}, line {number}: the label ends before it starts. Correct it.")
             label = fields[2 if timed else 0]
@@ -123,7 +128,8 @@ def read_htk(path: Path) -> pl.DataFrame:
             rows.append((name, "1", start if timed else None, end - start if timed else None, label, 0))
     if master and name is not None:
         raise InputError(
-            f"{path} ends inside the labels of '{name}': it is truncated. Each entry ends with a line of one full stop."
+            f"{path} ends inside the labels of '{name}': it is truncated. "
+            "Each entry ends with a line of one full stop."
         )
     return _frame(rows)
 

@@ -46,7 +46,8 @@ class Split:
     def file(self, name: str) -> Path:
         if not (self.path / name).is_file():
             raise InputError(
-                f"{self.path} has no '{name}' file. Give a split, such as those that make-protocol writes in OUT/splits."
+                f"{self.path} has no '{name}' file. "
+                "Give a split, such as those that make-protocol writes in OUT/splits."
             )
         return self.path / name
 
@@ -78,7 +79,8 @@ class Split:
 
 @dataclass(frozen=True)
 class Conditions:
-    """What is known about trials beyond their labels: from a protocol folder, and perhaps a data directory."""
+    """What is known about trials beyond their labels: from a protocol folder, and perhaps a data
+    directory."""
 
     protocol: Path
     data: DataDir | None = None
@@ -108,7 +110,8 @@ class Conditions:
     def model_folds(self) -> dict[str, int]:
         if not (path := self.protocol / "spk2fold").exists() or not (speakers := self.labels("spk")):
             raise InputError(
-                f"{self.protocol} has no folds (spk2fold and side2spk) to train on. Use train-fusion on other trials, then fuse --fusion."
+                f"{self.protocol} has no folds (spk2fold and side2spk) to train on. "
+                "Use train-fusion on other trials, then fuse --fusion."
             )
         folds = tables.read_map(path, "speaker", "fold")
         numbers = {fold: number for number, fold in enumerate(sorted(set(folds.values())))}

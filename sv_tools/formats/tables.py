@@ -20,10 +20,10 @@ _BLOCK = 1 << 26
 _COMMENTS = ("#", ";;")
 # A row that consists of these words alone is a header.
 _HEADER_WORDS = frozenset(
-    """audio begin channel conversation dur duration end enrol enroll enrolment enrollment file filename fold
-    gender target key label llr model name path phone phones pronunciation recording reco score segment session sex side sides
-    speaker spk start target_type targettype term test text token topic transcript trial type utt utterance
-    wav word words conf confidence command""".split()
+    """audio begin channel command conf confidence conversation dur duration end enrol enroll enrollment
+    enrolment file filename fold gender key label llr model name path phone phones pronunciation reco
+    recording score segment session sex side sides speaker spk start target target_type targettype term test
+    text token topic transcript trial type utt utterance wav word words""".split()
 )
 
 
@@ -67,9 +67,8 @@ def _split(line: str, delimiter: str | None) -> list[str]:
 def _layout(head: Sequence[str]) -> tuple[str | None, list[str], int]:
     """The delimiter, the header's fields, and how many lines come before the data."""
     rows = [(number, line) for number, line in enumerate(head, 1) if _is_row(line)]
-    for number, line in rows[:5]:
-        delimiter = _delimiter([line])
-        if _is_header(fields := _split(line, delimiter)):
+    for (number, line), delimiter in itertools.product(rows[:5], [None, ",", ";"]):
+        if _is_header(fields := _split(line.replace(" ", "_") if "\t" in line else line, delimiter)):
             return delimiter, [field.lower() for field in fields if field], number
     return _delimiter([line for _, line in rows]), [], 0
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from sv_tools.arrays import offsets_of
+from sv_tools.arrays import Array, offsets_of
 from sv_tools.errors import InputError, some
 from sv_tools.formats import labels, store, tables
 from sv_tools.formats.channels import channel_number
@@ -24,7 +24,8 @@ def _numbered(column: pl.Series) -> tuple[list[str], pl.Series]:
 
 
 def to_tokens(rows: pl.DataFrame, sides: Sequence[str], *, words: bool) -> Tokens:
-    """From a reader's rows with a `side` column. Words are normalised; one that splits shares out its time."""
+    """From a reader's rows with a `side` column. Words are normalised; one that splits shares out its
+    time."""
     timed = rows["start"].null_count() == 0
     rows = rows.with_columns(pl.col("side").cast(pl.Enum(sides)).to_physical())
     rows = rows.sort(["side", "start", "duration"] if timed else ["side"], maintain_order=True)
@@ -32,7 +33,9 @@ def to_tokens(rows: pl.DataFrame, sides: Sequence[str], *, words: bool) -> Token
     typed, ids = numbered.to_numpy(), numbered.to_numpy()
     marks = np.array([item.lower() in (START, END) for item in vocabulary], bool)
     stretch = rows["stretch"].to_numpy() + np.cumsum(marks[typed])
-    source, share, place = np.arange(len(ids)), 1.0, 0
+    source = np.arange(len(ids))
+    share: Array | float = 1.0
+    place: Array | int = 0
     if words:
         silent = _NOT_WORDS if timed else _NOT_WORDS[:3]
         found = words_of("" if item.lower() in (START, END, *silent) else item for item in vocabulary)
@@ -70,8 +73,8 @@ def _recordings(data: DataDir, rows: pl.DataFrame, source: Path) -> pl.DataFrame
 
     calls = {(file, channel(name)): recording for recording, (file, name) in data.channels.items()}
     recordings = set(data.utterances["recording"])
-    places = []
-    utterances = {}
+    places: list[tuple[object, ...]] = []
+    utterances: dict[str, tuple[object, ...]] = {}
     for file, name in rows.select("file", "channel").unique().iter_rows():
         if (recording := calls.get((file, channel(name)), file)) in recordings:
             places.append((file, name, recording, 0.0))
@@ -81,7 +84,8 @@ def _recordings(data: DataDir, rows: pl.DataFrame, source: Path) -> pl.DataFrame
         }
         if file not in utterances:
             raise InputError(
-                f"{source} has tokens for '{file}', channel {name}, which is no recording or utterance of {data.path}. Remove them, or add it to reco2file_and_channel."
+                f"{source} has tokens for '{file}', channel {name}, which is no recording or "
+                f"utterance of {data.path}. Remove them, or add it to reco2file_and_channel."
             )
         places.append((file, name, *utterances[file]))
     table = pl.DataFrame(
@@ -91,7 +95,8 @@ def _recordings(data: DataDir, rows: pl.DataFrame, source: Path) -> pl.DataFrame
     )
     if mixed := table.filter(table.select("file", "recording").is_duplicated())["file"].unique().to_list():
         raise InputError(
-            f"{source} has several channels for {some(mixed)}. Say which recording each is in reco2file_and_channel."
+            f"{source} has several channels for {some(mixed)}. "
+            "Say which recording each is in reco2file_and_channel."
         )
     return rows.join(table, on=["file", "channel"], maintain_order="left").with_columns(
         pl.col("start") + pl.col("shift")
@@ -117,7 +122,8 @@ def with_segments(data: DataDir, rows: pl.DataFrame, source: Path) -> pl.DataFra
         .join(segments.select("utterance", "side"), on="utterance", maintain_order="left")
     )
     end = pl.when(pl.col("end") < 0).then(float("inf")).otherwise("end")
-    # Of overlapping segments, the one begun last takes the token; failing that, the one that reaches furthest.
+    # Of overlapping segments, the one begun last takes the token; failing that, the one that reaches
+    # furthest.
     spans = segments.sort("start", "end").select("recording", "utterance", "side", begin="start", end=end)
     furthest = pl.when(pl.col("end") == pl.col("end").cum_max())
     spans = spans.with_columns(
@@ -177,7 +183,8 @@ def read_tokens(path: Path, timed: bool = False) -> Tokens:
         case "words.ctm":
             return import_tokens(data, TokenImport())
     raise InputError(
-        f"{path} has no {'words.ctm' if timed else 'text or words.ctm'}. Add it, or run word-decode on the audio."
+        f"{path} has no {'words.ctm' if timed else 'text or words.ctm'}. "
+        "Add it, or run word-decode on the audio."
     )
 
 
@@ -192,7 +199,8 @@ def one_side(path: Path, channel: str | None = None) -> pl.DataFrame:
         )
     if len(found := rows.select("file", "channel").unique().sort("file", "channel").rows()) > 1:
         raise InputError(
-            f"{path} holds several recordings or channels ({some(' '.join(pair) for pair in found)}). Keep one, or give --channel."
+            f"{path} holds several recordings or channels ({some(' '.join(pair) for pair in found)}). "
+            "Keep one, or give --channel."
         )
     return rows
 

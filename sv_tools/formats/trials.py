@@ -37,7 +37,7 @@ def _header_columns(path: Path, header: Sequence[str], value: str) -> list[int]:
                 f"{path}: the header has no column for the {role}. Name one '{_ROLES[role].split()[0]}'."
             )
         columns.append(found[0])
-    return columns + [names.index("side")] * ("side" in names and "segment" in names)
+    return [*columns, names.index("side")] if {"side", "segment"} <= set(names) else columns
 
 
 def _is_label(column: pl.Series) -> pl.Series:
@@ -53,7 +53,8 @@ def _guess_columns(path: Path, block: pl.DataFrame, value: str) -> list[int]:
     first, last = (fits(block[column].head(1000)).fill_null(False).sum() for column in "02")
     if value == "target" and first == last > 0 and block["2"].head(1000).is_in(["0", "1"]).all():
         raise InputError(
-            f"{path}: both the first and the last column could be the label. Add a header such as 'model side label'."
+            f"{path}: both the first and the last column could be the label. "
+            "Add a header such as 'model side label'."
         )
     # Where both are numbers, a fraction marks the score: ids are whole.
     fractions = [block[column].head(1000).str.contains(r"[.,]").any() for column in "02"]
@@ -80,7 +81,8 @@ def _read(path: Path, value: str, convert: Callable[[pl.DataFrame], pl.DataFrame
         tables.refuse(
             path,
             block.filter(faulty),
-            f"expected the fields 'model side {value}'. For other layouts, add a header that names the columns.",
+            f"expected the fields 'model side {value}'. "
+            "For other layouts, add a header that names the columns.",
         )
         model, side, given, *channel = (pl.col(str(column)) for column in columns)
         if channel:
@@ -177,7 +179,8 @@ class Scores:
                 else "Score them, or remove them from the trials."
             )
             raise InputError(
-                f"{self.path} has no score for {missing.sum()} of {len(wanted)} trials, such as {examples}. {remedy}"
+                f"{self.path} has no score for {missing.sum()} of {len(wanted)} trials, such as "
+                f"{examples}. {remedy}"
             )
         if len(keys) > len(wanted):
             log.warning(

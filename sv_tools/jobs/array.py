@@ -66,5 +66,6 @@ class JobArray:
 
     def fail(self, numbers: Sequence[int]) -> InputError:
         return InputError(
-            f"{len(numbers)} of {len(self.numbers)} jobs failed, first job {numbers[0]}. See {self.log_of(numbers[0])}."
+            f"{len(numbers)} of {len(self.numbers)} jobs failed, first job {numbers[0]}. "
+            f"See {self.log_of(numbers[0])}."
         )

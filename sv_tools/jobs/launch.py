@@ -47,7 +47,7 @@ def _progress(total: int) -> Iterator[object]:
 
 def _unfinished(run: Path, tasks: Sequence[Sequence[Step]]) -> dict[int, Step]:
     """Job -> the step that it began and did not finish, for jobs that have ended."""
-    jobs = {}
+    jobs: dict[int, Step] = {}
     for number, task in enumerate(tasks):
         owner = "".join(_lines(run / f"task-{number}.job"))
         if owner and not is_held(run / f"task-{number}.lock"):

@@ -44,7 +44,8 @@ def _features(options: PhoneDecoding, work: Work) -> FeatureSet:
     recordings, rate = recordings_of(read_data_dir(source), options.channel), chain[0]["sample_rate"]
     if (own := sample_rate_of(recordings[0].source)) < rate:
         raise InputError(
-            f"{work['phones']} needs {rate} Hz audio, and {source} has {own} Hz. Use a recogniser trained with --sample-rate={own}."
+            f"{work['phones']} needs {rate} Hz audio, and {source} has {own} Hz. "
+            f"Use a recogniser trained with --sample-rate={own}."
         )
     return audio_features(front_end_of(chain[0]), rate, recordings)
 

@@ -43,7 +43,8 @@ def _stored(
         raise InputError(f"No side of {work[work.step.stage.inputs[-1]]} has any speech. Check the audio.")
     if odd := index["sides"][(widths != widths.max()) & (index["amounts"] > 0)].tolist():
         raise InputError(
-            f"The vectors of {some(odd)} are shorter than the others ({widths.max()}). Compute them all alike."
+            f"The vectors of {some(odd)} are shorter than the others ({widths.max()}). "
+            "Compute them all alike."
         )
     details = {"dimension": int(widths.max()), **warn_empty(sides, index["amounts"], "speech")}
     return Product(index, dense.script_file(work.step.output.resolve(), index), details=details)
@@ -83,7 +84,8 @@ def expand_glds(options: Glds, work: Work) -> Product:
 def fitting(gmm: Gmm, frames: Array, model: Path) -> Array:
     if frames.shape[1] != gmm.means.shape[-1]:
         raise InputError(
-            f"{model} takes {gmm.means.shape[-1]} features a frame, and these have {frames.shape[1]}. Compute them as for its training."
+            f"{model} takes {gmm.means.shape[-1]} features a frame, and these have {frames.shape[1]}. "
+            "Compute them as for its training."
         )
     return frames
 
@@ -122,7 +124,8 @@ def read_vectors(options: NoOptions, work: Work) -> Product:
         }
         if not any(members.values()):
             raise InputError(
-                f"{path} has no vector for any side or utterance, such as '{next(iter(members))}'. Use the same ids."
+                f"{path} has no vector for any side or utterance, such as '{next(iter(members))}'. "
+                "Use the same ids."
             )
     else:
         vectors = dense.read_foreign(source)

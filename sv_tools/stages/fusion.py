@@ -72,14 +72,16 @@ def _saved(work: Work, systems: list[Scores]) -> Array:
     given = {system.path.stem: system for system in systems}
     if len(names) != len(systems):
         raise InputError(
-            f"{work['fusion']} combines {len(names)} systems ({some(names)}), and {len(systems)} are given. Give the same systems."
+            f"{work['fusion']} combines {len(names)} systems ({some(names)}), and {len(systems)} are "
+            "given. Give the same systems."
         )
     ordered = [given[name] for name in names] if sorted(given) == sorted(names) else systems
     calibrator = Calibrator(**store.load_arrays(work["fusion"]))
     for system, lowest, highest in zip(ordered, calibrator.low, calibrator.high, strict=True):
         if not system.amounts and (lowest[1:] < highest[1:]).any():
             raise InputError(
-                f"{system.path} has lost its record of the amounts of speech, which the fusion uses. Copy .{system.path.name}.json with it."
+                f"{system.path} has lost its record of the amounts of speech, which the fusion uses. "
+                f"Copy .{system.path.name}.json with it."
             )
     return calibrator(evidence_of(ordered, systems[0].frame))
 

@@ -29,13 +29,15 @@ def _coded(column: pl.Series, labels: dict[str, str], what: str) -> Grouping:
     if (codes < 0).any():
         missing = some(column.filter(codes < 0).unique().cast(pl.String).sort())
         raise InputError(
-            f"The {what} of {missing} is not known. Give --data, keep 'enroll' beside the trials, or change --by."
+            f"The {what} of {missing} is not known. "
+            "Give --data, keep 'enroll' beside the trials, or change --by."
         )
     return Grouping(names, codes)
 
 
 def _grouping(by: str, trials: pl.DataFrame, conditions: Conditions) -> Grouping:
-    """By a label's value where trials never cross it, by both values where it has few, and else same or different."""
+    """By a label's value where trials never cross it, by both values where it has few, and else same or
+    different."""
     if by == "size":
         return _coded(
             trials["model"],
@@ -44,7 +46,8 @@ def _grouping(by: str, trials: pl.DataFrame, conditions: Conditions) -> Grouping
         )
     if not (labels := conditions.labels(by)):
         raise InputError(
-            f"There are no '{by}' labels. Give --data a directory with {'spk2gender' if by == 'gender' else 'side2' + by}, or change --by."
+            f"There are no '{by}' labels. Give --data a directory with "
+            f"{'spk2gender' if by == 'gender' else 'side2' + by}, or change --by."
         )
     tested = _coded(trials["side"], dict.fromkeys(trials["side"].unique(), "unknown") | labels, by)
     held = {
@@ -106,7 +109,8 @@ def _speakers(trials: pl.DataFrame, conditions: Conditions, insist: bool) -> Arr
     if not insist:
         return None
     log.warning(
-        "Speakers are not known, so models are resampled in their place, and intervals may be too narrow. Give --data."
+        "Speakers are not known, so models are resampled in their place, and intervals may be too "
+        "narrow. Give --data."
     )
     return np.tile(
         _coded(trials["model"], {model: model for model in trials["model"].unique()}, "model").codes, (2, 1)
@@ -158,7 +162,8 @@ def results_of(options: Evaluation, judged: Judged, source: Path, cost: Sequence
     for name, summary in results.items():
         if looks_reversed(summary):
             log.warning(
-                "The scores of %s look reversed (EER %.1f%%). Higher must mean more alike: negate distances, or check the labels.",
+                "The scores of %s look reversed (EER %.1f%%). Higher must mean more alike: "
+                "negate distances, or check the labels.",
                 name,
                 summary["eer"],
             )

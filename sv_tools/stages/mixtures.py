@@ -26,11 +26,13 @@ _LABELLING_FRAMES = 2000
 def speech_sample(
     features: FeatureSet, sides: Iterable[str], frames: int, *, contiguous: bool = False
 ) -> list[Array]:
-    """About this many frames of speech, shared equally between the sides. Memory does not grow with the corpus."""
+    """About this many frames of speech, shared equally between the sides. Memory does not grow with the
+    corpus."""
     index = {side: number for number, side in enumerate(features.sides)}
     if missing := [side for side in sides if side not in index]:
         raise InputError(
-            f"The background sides {some(missing)} have no features. Use the data that the split was made from."
+            f"The background sides {some(missing)} have no features. "
+            "Use the data that the split was made from."
         )
     chosen = features.content_order([index[side] for side in sides])[: max(frames // 200, 1)]
     share, sample = frames // len(chosen), []
@@ -77,7 +79,8 @@ def train_channels(options: GmmTraining, work: Work) -> Product:
     labels = {side: label for side, label in split.labels("channel").items() if side in split.background}
     if len(names := sorted(set(labels.values()))) < 2:
         raise InputError(
-            f"The background in {split.path} has {len(names)} channel labels, and a classifier needs two. Label some sides of each in side2channel."
+            f"The background in {split.path} has {len(names)} channel labels, and a classifier needs "
+            "two. Label some sides of each in side2channel."
         )
     mixtures = {
         name: _mixture(options, work, features, [side for side in labels if labels[side] == name])

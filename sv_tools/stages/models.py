@@ -20,7 +20,8 @@ log = logging.getLogger(__name__)
 
 
 def training_vectors(options: Training, lineage: Lineage) -> Vectors:
-    """What a trainer learns from: the vectors themselves or, for likelihood ratios, the counts behind them."""
+    """What a trainer learns from: the vectors themselves or, for likelihood ratios, the counts behind
+    them."""
     if not isinstance(options, Llr):
         return lineage.vectors
     weights = lineage.weights
@@ -30,7 +31,8 @@ def training_vectors(options: Training, lineage: Lineage) -> Vectors:
         or np.ptp(weights.terms.families)
     ):
         raise InputError(
-            "train-llr needs probabilities of one n-gram order. Give it count-ngrams --orders=N, then weight --scheme=probability."
+            "train-llr needs probabilities of one n-gram order. "
+            "Give it count-ngrams --orders=N, then weight --scheme=probability."
         )
     return lineage.vectors.with_matrix(weights.tallies(lineage.source))
 
@@ -94,14 +96,16 @@ def score(options: Scoring, work: Work) -> Product:
     for role in ("models", "vectors"):
         if leaked := sorted(split.speakers_under_test.intersection(work.records[role].fitted_on)):
             raise InputError(
-                f"{work[role]} was fitted on speakers under test: {some(leaked)}. Fit on a background without them."
+                f"{work[role]} was fitted on speakers under test: {some(leaked)}. "
+                "Fit on a background without them."
             )
     trained, lineage = read_models(work["models"], work.memory.reader)
     tests, trials = work.memory.reader.lineage(work["vectors"]).vectors, split.trials
     model = lookup(trials["model"], {name: index for index, name in enumerate(trained.names)}, -1)
     if unknown := trials.filter(model < 0)["model"].unique().to_list():
         raise InputError(
-            f"{split.path / 'trials'} names models that {work['models']} lacks: {some(sorted(unknown))}. Train them, or remove their trials."
+            f"{split.path / 'trials'} names models that {work['models']} lacks: "
+            f"{some(sorted(unknown))}. Train them, or remove their trials."
         )
     used = np.sort(tests.rows(trials["side"].unique(), split.path / "trials"))
     row = lookup(trials["side"], tests.index, -1)
@@ -111,7 +115,8 @@ def score(options: Scoring, work: Work) -> Product:
     scores[full] = score_trials(options, trained.models, cohorts, tests, model[full], row[full], work.map)
     if not np.isfinite(scores).all():
         raise InputError(
-            f"Some scores from {work['models']} overflowed. Scale the vectors (weight, or train-nap --unit-length)."
+            f"Some scores from {work['models']} overflowed. "
+            "Scale the vectors (weight, or train-nap --unit-length)."
         )
     amounts = {
         "model": dict(zip(trained.names, trained.amounts.tolist(), strict=True)),

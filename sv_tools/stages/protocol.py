@@ -42,7 +42,8 @@ def _made(options: Protocol, data: DataDir) -> Parts:
     models = protocol.draw_models(sides_of, sessions, options.sizes, options.seed)
     if not models:
         raise InputError(
-            f"No speaker in {data.path} has {min(options.sizes)} sides and another session to test. Add sessions, check side2session, or lower --sizes."
+            f"No speaker in {data.path} has {min(options.sizes)} sides and another session to test. "
+            "Add sessions, check side2session, or lower --sizes."
         )
     enrolments = pl.DataFrame(
         [(model, side) for model, sides in models.items() for side in sides], ["model", "side"], orient="row"
@@ -123,7 +124,8 @@ def _restricted(
         labels = data.labels(label)
         if missing := [side for side in data.speakers if side not in labels]:
             raise InputError(
-                f"{data.path / f'side2{label}'} has no label for {some(missing)}. Add them, or do not restrict trials by {label}."
+                f"{data.path / f'side2{label}'} has no label for {some(missing)}. "
+                f"Add them, or do not restrict trials by {label}."
             )
         return protocol.shares_label(trials, enrolments, labels)
 
@@ -142,7 +144,8 @@ def _restricted(
         trials = trials.filter(~gone).join(enrolments.filter(gone), on="model", how="anti")
     if trials["target"].n_unique() < 2:
         raise InputError(
-            "The protocol lacks target or non-target trials. Each fold needs two speakers of one gender, with two sessions: add data, lower --folds, or restrict less."
+            "The protocol lacks target or non-target trials. Each fold needs two speakers of one "
+            "gender, with two sessions: add data, lower --folds, or restrict less."
         )
     return trials
 
@@ -193,7 +196,8 @@ def _splits(
             )
         if background.is_empty():
             raise InputError(
-                f"Split {name} has no background: every speaker is under test. Add other speakers, or a protocol/spk2fold."
+                f"Split {name} has no background: every speaker is under test. "
+                "Add other speakers, or a protocol/spk2fold."
             )
         yield name, background, enrolled, own, tested
     if options.deploy:
@@ -208,7 +212,8 @@ def make_protocol(options: Protocol, work: Work) -> Product:
         Protocol.seed,
     ):
         raise InputError(
-            f"{data.path / 'protocol'} fixes the folds and models. Drop --folds, --sizes and --seed, or move that folder away."
+            f"{data.path / 'protocol'} fixes the folds and models. "
+            "Drop --folds, --sizes and --seed, or move that folder away."
         )
     folds, enrolments, trials = _given(data) if data.has("protocol") else _made(options, data)
     trials = _restricted(options, data, enrolments, trials)

@@ -52,9 +52,13 @@ def _from_text(options: PhoneTraining, data: DataDir) -> tuple[dict[str, Spoken]
     missing = Counter(word for text in texts.values() for word in text if word not in lexicon)
     if missing:
         log.warning(
-            "%d words (%d of %d spoken) have no pronunciation, and teach nothing: %s. Add them to --lexicon, or give --espeak.",
-            len(missing), missing.total(), sum(map(len, texts.values())), some(word for word, _ in missing.most_common()),
-        )  # fmt: skip
+            "%d words (%d of %d spoken) have no pronunciation, and teach nothing: %s. "
+            "Add them to --lexicon, or give --espeak.",
+            len(missing),
+            missing.total(),
+            sum(map(len, texts.values())),
+            some(word for word, _ in missing.most_common()),
+        )
     unknown = {word: [training.UNKNOWN] * (len(word) // 2 + 1) for word in missing}
     spoken: dict[str, Spoken] = {
         name: ([lexicon.get(word) or unknown[word] for word in text], None)
@@ -152,12 +156,14 @@ def train_phones(options: PhoneTraining, work: Work) -> Product:
         )
     if not examples or not set(phones) - {SILENCE, training.UNKNOWN}:
         raise InputError(
-            f"{data.path} has no utterance under two minutes with audio and words that have pronunciations. Check the text, the lexicon and segments."
+            f"{data.path} has no utterance under two minutes with audio and words that have "
+            "pronunciations. Check the text, the lexicon and segments."
         )
     recogniser, failed = training.train_phones(phones, examples, options.gaussians, work.map)
     if failed:
         log.warning(
-            "%d of %d utterances failed to align, having more phones than their frames allow: %s. Check their text.",
+            "%d of %d utterances failed to align, having more phones than their frames allow: %s. "
+            "Check their text.",
             len(failed),
             len(examples),
             some(failed),

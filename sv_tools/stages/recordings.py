@@ -115,7 +115,8 @@ def cut(
         segment = segments[number]
         if segment.start > done / rate or segment.end > done / rate + _OVERSHOOT:
             raise source.fail(
-                f"the segment '{segment.utterance}' lies beyond its end at {done / rate:.2f} s. Correct the segments file."
+                f"the segment '{segment.utterance}' lies beyond its end at {done / rate:.2f} s. "
+                "Correct the segments file."
             )
         yield number, None
 
@@ -129,7 +130,8 @@ def _cepstra(settings: FrontEnd, rate: int, recording: Recording) -> tuple[list[
         if settings.sample_rate is None and band_rate(own_rate, settings.max_rate) != rate:
             lower = min(band_rate(own_rate, rate), rate)
             raise source.fail(
-                f"its sample rate is {own_rate} Hz, but the first recording is used at {rate} Hz. Give --sample-rate={lower} "
+                f"its sample rate is {own_rate} Hz, but the first recording is used at {rate} Hz. "
+                f"Give --sample-rate={lower} "
                 f"(in a recipe, --set extract-mfcc.sample-rate={lower}) to bring all to one rate."
             )
         for number, samples in cut(source, segments, blocks, rate):

@@ -115,17 +115,20 @@ def phone_model(name: str, base: Path = Path()) -> Path:
 
 
 def _named_files(script: Path) -> str:
-    """The size and time of each file that a script file names. Reading them all would cost as much as the stage."""
+    """The size and time of each file that a script file names. Reading them all would cost as much as the
+    stage."""
     from sv_tools.formats.tables import read_keyed_lines
 
-    names = set()
+    names: set[str] = set()
     for entry in read_keyed_lines(script, "key", "value")["value"]:
         names.update(
             [entry.strip("\"'"), entry.rpartition(":")[0]]
             if entry[-1:] != "|"
             else (w.strip("\"'") for w in entry.split())
         )
-    found = [(name, os.stat(name)) for name in sorted(names) if os.path.isfile(name)]  # noqa: PTH113, PTH116 (pathlib is slower)
+    found = [
+        (name, path.stat()) for name in sorted(names) if len(name) < 1024 and (path := Path(name)).is_file()
+    ]
     return store.fingerprint([(name, status.st_size, status.st_mtime_ns) for name, status in found])
 
 

@@ -55,7 +55,8 @@ def marks_of(side: SideFeatures) -> Array:
 
 
 def _speech(source: Path, sides: list[str]) -> list[Array] | None:
-    """From features that mark speech, or a data directory's audio. With neither, segments have already done the choosing."""
+    """From features that mark speech, or a data directory's audio. With neither, segments have already
+    done the choosing."""
     if not is_data_dir(source):
         features = read_features(source)
     elif (source / "wav.scp").exists():
@@ -75,7 +76,8 @@ def _speech(source: Path, sides: list[str]) -> list[Array] | None:
 def clean_phones(options: PhoneCleaning, work: Work) -> Product:
     if any(link.get("speech") == "drop" for link in work.chain_of("features")):
         raise InputError(
-            f"{work['features']} lacks the frames without speech, so its times are lost. Extract with --speech=mark."
+            f"{work['features']} lacks the frames without speech, so its times are lost. "
+            "Extract with --speech=mark."
         )
     tokens = token_files.read_tokens(work["tokens"], timed=True)
     product = stored_tokens(

@@ -56,7 +56,8 @@ def weight(options: Weighting, work: Work) -> Product:
         else ("expand-glds", "count-ngrams")
     ):
         raise InputError(
-            f"--scheme={options.scheme or 'auto'} does not suit vectors from {origin}: rms is for expand-glds, the others for count-ngrams."
+            f"--scheme={options.scheme or 'auto'} does not suit vectors from {origin}: "
+            "rms is for expand-glds, the others for count-ngrams."
         )
     background, speakers = background_of(split, source)
     if source.terms is None:
@@ -84,7 +85,8 @@ def _channels(options: Nap, split: Split, guessed: Path | None, sides: list[str]
     )
     if missing := sorted(side for side in sides if side not in labels):
         raise InputError(
-            f"{len(missing)} of {len(sides)} background sides have no label in side2{options.channel_label} ({some(missing)}). "
+            f"{len(missing)} of {len(sides)} background sides have no label in "
+            f"side2{options.channel_label} ({some(missing)}). "
             "Add the labels, have label-channels guess them, or use speakers alone with --alpha=0 --beta=1."
         )
     return codes(labels[side] for side in sides)
@@ -116,7 +118,8 @@ def trim_nap(options: NapTrimming, work: Work) -> Product:
         raise InputError(f"{work['vectors']} is not from train-nap, so it has no projection to trim.")
     if options.corank > record.details["corank"]:
         raise InputError(
-            f"--corank={options.corank} is more than the {record.details['corank']} of {work['vectors']}. Lower it, or train with more."
+            f"--corank={options.corank} is more than the {record.details['corank']} of "
+            f"{work['vectors']}. Lower it, or train with more."
         )
     return Product(chain=work.extended("vectors", corank=options.corank))
 

@@ -81,7 +81,8 @@ def require_same_chain(expected: Chain, found: Chain, fitted: Path, given: Path)
         ]
     count = f"{len(differences)} difference{'s' * (len(differences) > 1)}"
     raise InputError(
-        f"{given} does not match {fitted} ({count}): {'; '.join(differences)}. Make it with the same settings and transforms."
+        f"{given} does not match {fitted} ({count}): {'; '.join(differences)}. "
+        "Make it with the same settings and transforms."
     )
 
 
@@ -100,7 +101,8 @@ def warn_empty(sides: Sequence[str], amounts: Any, what: str) -> dict[str, list[
 
 
 def shards_of(count: int) -> list[tuple[int, slice]]:
-    """Numbered runs of recordings or sides. They do not depend on the number of jobs, so neither do results."""
+    """Numbered runs of recordings or sides. They do not depend on the number of jobs, so neither do
+    results."""
     return list(enumerate(blocks(count, max(count // 64, 4))))
 
 

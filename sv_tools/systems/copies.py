@@ -41,7 +41,8 @@ def phrase_sketches(tokens: Tokens) -> list[Array]:
 
 
 def _best_correlations(sketch: Array, others: Sequence[Array]) -> Array:
-    """Each other sketch's highest correlation with this one, at any shift where half of the shorter overlaps."""
+    """Each other sketch's highest correlation with this one, at any shift where half of the shorter
+    overlaps."""
     sketch, lengths = sketch.astype(np.float32), np.array([len(other) for other in others])
     padded = np.zeros((len(others), lengths.max()), np.float32)
     for row, other in zip(padded, others, strict=True):
@@ -66,7 +67,7 @@ class Sketches:
 
     @classmethod
     def of(cls, sides: Sequence[Mapping[str, Array]]) -> "Sketches":
-        arrays = {}
+        arrays: Arrays = {}
         for kind, dtype in [("loudness", np.float16), ("phrases", np.uint32)]:
             parts = [side.get(kind, np.zeros(0, dtype)) for side in sides]
             arrays |= {

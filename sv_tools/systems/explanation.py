@@ -46,7 +46,10 @@ class StreamSum:
     @property
     def sum(self) -> str:
         listed = f" {sum(term.contribution for term in self.terms):+.4f} (listed terms)" if self.terms else ""
-        return f"score {self.score:.4f} = {self.offset:.4f} (offset){listed} {self.rest:+.4f} ({'other terms' if self.terms else 'unnamed dimensions'})"
+        return (
+            f"score {self.score:.4f} = {self.offset:.4f} (offset){listed} {self.rest:+.4f} "
+            f"({'other terms' if self.terms else 'unnamed dimensions'})"
+        )
 
     def tables(self) -> list[Table]:
         tables = []
@@ -90,10 +93,14 @@ class Verdict:
         return [
             *(f"Score of {system}: {score:.4f}" for system, score in self.scores.items()),
             *(f"Not used: {system} {reason}." for system, reason in self.unused.items()),
-            f"Likelihood ratio: {ratio:.3g} (base-10 logarithm {self.log10_lr:+.2f}, within bounds of {low:+.2f} to {high:+.2f}).",
-            f"The scores are {float(f'{odds:.2g}'):,g} times as probable given {side}, for speakers like the reference population's.",
-            f"Decision: {'accept' if self.accepted else 'reject'} '{self.speaker}', at a base-10 threshold of {self.log10_threshold:+.2f}.",
-            "Validation: EER {eer:.1f}%, Cllr {cllr:.2f}, on {trials:,} trials of {target speakers} speakers.".format(
+            f"Likelihood ratio: {ratio:.3g} (base-10 logarithm {self.log10_lr:+.2f}, within bounds of "
+            f"{low:+.2f} to {high:+.2f}).",
+            f"The scores are {float(f'{odds:.2g}'):,g} times as probable given {side}, for speakers "
+            "like the reference population's.",
+            f"Decision: {'accept' if self.accepted else 'reject'} '{self.speaker}', at a base-10 "
+            f"threshold of {self.log10_threshold:+.2f}.",
+            "Validation: "
+            "EER {eer:.1f}%, Cllr {cllr:.2f}, on {trials:,} trials of {target speakers} speakers.".format(
                 **self.validation
             ),
             *(f"Note: {note}" for note in self.notes),

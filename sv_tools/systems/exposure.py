@@ -91,7 +91,8 @@ class Audit:
         return total
 
     def attempts(self) -> list[Attempt]:
-        """Each target test side against one model of every speaker enrolled in its split, of either gender."""
+        """Each target test side against one model of every speaker enrolled in its split, of either
+        gender."""
         attempts = []
         for name in store.read_record(self._exp / "protocol").details["splits"]:
             split = Split(self._exp / "protocol/splits" / name)
@@ -133,7 +134,8 @@ class Audit:
                     )
         if not attempts:
             raise InputError(
-                f"No split of {self._exp} has two speakers enrolled on {self.size} sides. Choose another --size."
+                f"No split of {self._exp} has two speakers enrolled on {self.size} sides. "
+                "Choose another --size."
             )
         return attempts
 

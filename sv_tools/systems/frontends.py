@@ -66,7 +66,8 @@ class Sample:
             )
             if getattr(sample, kind):
                 raise InputError(
-                    f"{getattr(sample, kind)} and {path} are both the {kind} of one recording. Give one, or rename one."
+                    f"{getattr(sample, kind)} and {path} are both the {kind} of one recording. "
+                    "Give one, or rename one."
                 )
             setattr(sample, kind, path)
         return sample
@@ -107,7 +108,8 @@ class Sample:
         recording, rate = self.recording, link["sample_rate"]
         if (own := audio.sample_rate_of(recording.source)) < rate:
             raise recording.source.fail(
-                f"its sample rate is {own} Hz, and this system needs {rate} Hz or more. Train a system on audio like it."
+                f"its sample rate is {own} Hz, and this system needs {rate} Hz or more. "
+                "Train a system on audio like it."
             )
         return recordings.sides_of(recordings.front_end_of(link), rate, recording)[self.name][1]
 
@@ -136,7 +138,8 @@ def _embedding(sample: Sample, dimension: int) -> Described:
     vector = np.mean(list(read_foreign(sample.embedding).values()), axis=0)
     if len(vector) != dimension:
         raise InputError(
-            f"{sample.embedding} has {len(vector)} dimensions, and this system takes {dimension}. Use the same extractor."
+            f"{sample.embedding} has {len(vector)} dimensions, and this system takes {dimension}. "
+            "Use the same extractor."
         )
     return _dense(sample, vector, float(vector.any()), digest(vector.tobytes()))
 
@@ -158,7 +161,8 @@ def _apply(sample: Sample, path: Path, record: store.Record, latest: dict[str, A
     def features() -> SideFeatures:
         if "features" not in latest:
             raise InputError(
-                f"{record.stage} was given ready-made features, so this system cannot take audio. Start its stream with extract-mfcc."
+                f"{record.stage} was given ready-made features, so this system cannot take audio. "
+                "Start its stream with extract-mfcc."
             )
         side: SideFeatures = latest["features"]
         return side

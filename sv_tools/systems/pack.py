@@ -58,7 +58,7 @@ def _copy_stream(work: Path, names: list[str], folder: Path) -> tuple[list[str],
                     for file in own.files
                     if own.kind in _RECORD_ONLY or file.startswith("squares.") or file.endswith(".scp")
                 ]
-                shutil.copytree(source, target, ignore=lambda _, files, unused=unused: unused)  # type: ignore[misc]
+                shutil.copytree(source, target, ignore=shutil.ignore_patterns(*unused))
                 own.files = {file: size for file, size in own.files.items() if file not in unused}
                 (target / store.RECORD).write_text(json.dumps(asdict(own)), encoding="utf-8")
     return kept, sorted(needs)
@@ -90,7 +90,8 @@ def _calibrations(exp: Path, systems: dict[str, dict[str, Any]]) -> tuple[list[d
             role: _LEAST_SHARE * float(np.quantile(own[own > 0], 0.01))
             for role, own in [("enrolment", enrolment), ("test", test)]
         }
-    calibrations, arrays = [], {}
+    calibrations = []
+    arrays: Arrays = {}
     for number, names in enumerate(_subsets(systems)):
         columns = [list(systems).index(name) for name in names]
         evidence = Evidence(whole.scores[:, columns], whole.enrolment[:, columns], whole.test[:, columns])
@@ -126,7 +127,8 @@ def pack_system(data: Path, exp: Path, output: Path) -> None:
     report = store.read_record(exp / "report", "report")
     if DEPLOYED not in store.read_record(exp / "protocol", "protocol").details["splits"]:
         raise InputError(
-            f"{exp} has no split for deployment. Run the jackknife with --deploy, as recipes/case/train.sh does."
+            f"{exp} has no split for deployment. "
+            "Run the jackknife with --deploy, as recipes/case/train.sh does."
         )
     planned = store.read_json(exp / "plan/outputs.json")
     entries = {name: planned[name] for name in store.read_json(exp / "plan/methods.json")}
@@ -136,7 +138,8 @@ def pack_system(data: Path, exp: Path, output: Path) -> None:
         return
     if (output / "speakers").is_dir() and any((output / "speakers").glob("[!.]*")):
         raise InputError(
-            f"{output} holds speakers enrolled with an earlier system. Choose another folder, and enrol them there."
+            f"{output} holds speakers enrolled with an earlier system. "
+            "Choose another folder, and enrol them there."
         )
     store.check_writable(output, [data, exp], folder=True)
     background = Split(exp / "protocol/splits" / DEPLOYED).background

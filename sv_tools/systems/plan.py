@@ -61,7 +61,8 @@ class Plan:
             stage, known = STAGES[line.stage], latest | dict(line.bound)
             if missing := [role for role in stage.inputs if role not in known]:
                 raise InputError(
-                    f"In the system '{system.name}', nothing before {line.stage} makes its {missing[0]}. Add that stage, or write {missing[0]}=PATH."
+                    f"In the system '{system.name}', nothing before {line.stage} makes its "
+                    f"{missing[0]}. Add that stage, or write {missing[0]}=PATH."
                 )
             inputs = {role: known[role] for role in (*stage.optional, *stage.inputs) if role in known}
             fitted = "split" in inputs or any(
@@ -124,7 +125,8 @@ def _plan_results(
     if fuse and (way or len(scores) > 1):
         if not way:
             log.warning(
-                "With one split there are no other folds to learn from, so fusion.txt is a plain mean. Give --fusion to calibrate."
+                "With one split there are no other folds to learn from, so fusion.txt is a plain "
+                "mean. Give --fusion to calibrate."
             )
         output = plan.exp / "scores" / ("fusion.txt" if len(scores) > 1 else f"{names[0]}.calibrated.txt")
         scores.append(plan.add("fusion", "fuse", Fusion(), way | numbered("scores", scores), output).output)

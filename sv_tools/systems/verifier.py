@@ -66,7 +66,8 @@ class Verifier:
     def _enrolled(self, speaker: str) -> tuple[Path, store.Record]:
         if not (path := self._path_of(speaker)).exists():
             raise InputError(
-                f"'{speaker}' is not enrolled in {self.folder}. Enrolled: {some(self.speakers, 20) or 'no one'}."
+                f"'{speaker}' is not enrolled in {self.folder}. Enrolled: "
+                f"{some(self.speakers, 20) or 'no one'}."
             )
         record = store.read_record(path, "speaker")
         if record.inputs["system"]["fingerprint"] != self._record.fingerprint:
@@ -95,7 +96,8 @@ class Verifier:
         if others := [side for side in sides if self._background[side] not in left_out]:
             speaker = self._background[others[0]]
             raise InputError(
-                f"{sample.name} is the same recording as {some(others)} of the reference population (speaker {speaker}). "
+                f"{sample.name} is the same recording as {some(others)} of the reference population "
+                f"(speaker {speaker}). "
                 f"Train the system with --leave-out {speaker}, or give that option to enroll."
             )
 
@@ -130,18 +132,21 @@ class Verifier:
             raise InputError(f"'{speaker}' is already enrolled. Give --replace, with all their recordings.")
         if unknown := set(leave_out) - set(self._background.values()):
             raise InputError(
-                f"--leave-out names {some(sorted(unknown))}, who is not in the reference population. Check the id."
+                f"--leave-out names {some(sorted(unknown))}, who is not in the reference population. "
+                "Check the id."
             )
         if speaker in self._background.values() and speaker not in leave_out:
             raise InputError(
-                f"The reference population has a speaker '{speaker}'. If it is the same person, give --leave-out {speaker}; if not, choose another name."
+                f"The reference population has a speaker '{speaker}'. "
+                f"If it is the same person, give --leave-out {speaker}; if not, choose another name."
             )
         grouped = defaultdict(list)
         for path in _paths(files):
             grouped[path.with_suffix("")].append(path)
         samples = [Sample.of(paths, channel) for paths in grouped.values()]
         sketches = [_sketch(sample) for sample in samples]
-        arrays, unused = {}, {}
+        arrays: Arrays = {}
+        unused = {}
         for number, (system, streams) in enumerate(self._streams.items()):
             try:
                 models = [stream.enrol(samples, self._sides_of(leave_out)) for stream in streams.values()]
@@ -199,7 +204,8 @@ class Verifier:
             raise InputError(f"There is too little speech, or not the right input, to {action}: {reasons}.")
 
     def _scored(self, speaker: str, sample: Sample) -> tuple[BySystem, dict[str, str], list[str]]:
-        """By system, each stream's model and score; the systems that cannot be used; the speakers left out."""
+        """By system, each stream's model and score; the systems that cannot be used; the speakers left
+        out."""
         path, record = self._enrolled(speaker)
         scored, unused, left_out = {}, dict(record.details["unused"]), record.details["leave_out"]
         for number, (system, streams) in enumerate(self._streams.items()):
@@ -221,7 +227,8 @@ class Verifier:
             at for at, own in enumerate(recordings) if sample.digests.intersection(own["digests"])
         ]:
             raise InputError(
-                f"{sample.name} is the same recording as {recordings[twins[0]]['name']}, which '{speaker}' was enrolled on. Test another."
+                f"{sample.name} is the same recording as {recordings[twins[0]]['name']}, which "
+                f"'{speaker}' was enrolled on. Test another."
             )
         self._refuse_in_population(sample, sketch, left_out)
         return scored, unused, left_out
@@ -298,14 +305,20 @@ class Verifier:
             self._record.details["note"]: bool(self._record.details["note"]),
             "The ratio is held at a bound: the validation data cannot support a stronger one.": bounded
             != ratio,
-            "At this cost the threshold lies beyond the bounds, so the decision cannot depend on the evidence.": not low
-            < threshold
-            <= high,
-            f"{some(left_out)} is out of the impostors and cohorts, but the transforms and calibration saw them. For a case, train with --leave-out.": bool(
-                left_out
-            ),
+            "At this cost the threshold lies beyond the bounds, so the decision cannot depend on the "
+            "evidence.": not low < threshold <= high,
+            f"{some(left_out)} is out of the impostors and cohorts, but the transforms and "
+            "calibration saw them. For a case, train with --leave-out.": bool(left_out),
         }
         return Verdict(
-            speaker, scores, unused, bounded / _LN10, ratio / _LN10, (low / _LN10, high / _LN10), threshold / _LN10,
-            bounded >= threshold, calibration["validation"], [note for note, applies in notes.items() if applies],
-        )  # fmt: skip
+            speaker,
+            scores,
+            unused,
+            bounded / _LN10,
+            ratio / _LN10,
+            (low / _LN10, high / _LN10),
+            threshold / _LN10,
+            bounded >= threshold,
+            calibration["validation"],
+            [note for note, applies in notes.items() if applies],
+        )

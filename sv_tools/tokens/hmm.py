@@ -42,7 +42,8 @@ class Hmm:
         return np.asarray((with_squares(frames) @ self._linear).reshape(len(frames), -1, len(self.loops)))
 
     def decode(self, frames: Array, penalty: float) -> Array:
-        """The best path's phones, each as [phone, the first frame of each state]. Memory is a few numbers a frame."""
+        """The best path's phones, each as [phone, the first frame of each state]. Memory is a few numbers
+        a frame."""
         shape = (self.states, len(self.phones))
         exits = np.zeros((len(frames) if len(frames) >= self.states else 0, self.states + 1), np.int32)
         scores, entered = np.full(shape, -1e30, np.float32), np.zeros((self.states, *shape), np.int32)
@@ -63,7 +64,7 @@ class Recogniser:
         return self.variants["any"].phones
 
     def _choose(self, side: SideFeatures, gender: str | None) -> Hmm:
-        if gender in self.variants:
+        if gender and gender in self.variants:
             return self.variants[gender]
         if len(self.variants) == 1 or not side.seconds:
             return self.variants["any"]
@@ -77,7 +78,8 @@ class Recogniser:
     def recognise(
         self, side: SideFeatures, gender: str | None = None, penalty: float | None = None
     ) -> Arrays:
-        """A side's phone `ids`, `starts` and `durations`, and their number as `sizes`. A side with no speech has none."""
+        """A side's phone `ids`, `starts` and `durations`, and their number as `sizes`. A side with no
+        speech has none."""
         hmm, parts = self._choose(side, gender), []
         for utterance in side.utterances:
             frames = utterance.frames if side.seconds else utterance.frames[:0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -108,10 +109,7 @@ def _count_shard(tokens: Tokens, spelling: Spelling, patterns: list[Pattern]) ->
     entries, counts = np.unique(np.concatenate(cells), return_counts=True)
     words = spelling.hashes["word"][tokens.ids] + tokens.opens
     content = [words] if tokens.durations is None else [words, tokens.durations.round(4)]
-    digests = [
-        digest(*(part[a:b].tobytes() for part in content))
-        for a, b in zip(tokens.offsets, tokens.offsets[1:], strict=False)
-    ]
+    digests = [digest(*(part[a:b].tobytes() for part in content)) for a, b in pairwise(tokens.offsets)]
     return {
         "keys": np.concatenate(vocabulary),
         "columns": (entries & 0xFFFFFFFF).astype(np.int32),
@@ -122,7 +120,8 @@ def _count_shard(tokens: Tokens, spelling: Spelling, patterns: list[Pattern]) ->
 
 
 def count_terms(options: Counting, tokens: Tokens, mapper: Mapper = serial) -> Arrays:
-    """A CSR matrix of counts (`data`, `indices`, `indptr`), its columns' `keys`, and each side's `amounts` and `digests`."""
+    """A CSR matrix of counts (`data`, `indices`, `indptr`), its columns' `keys`, and each side's `amounts`
+    and `digests`."""
     patterns = patterns_of(options)
     spelling = Spelling(tokens.vocabulary, patterns)
     cuts = np.unique(
@@ -132,7 +131,7 @@ def count_terms(options: Counting, tokens: Tokens, mapper: Mapper = serial) -> A
             len(tokens.sides),
         ]
     )
-    pieces = [slice(a, b) for a, b in zip(cuts, cuts[1:], strict=False)]
+    pieces = [slice(a, b) for a, b in pairwise(cuts)]
     shards = mapper(lambda sides: _count_shard(tokens.part(sides), spelling, patterns), pieces)
     keys = _distinct(np.concatenate([shard["keys"] for shard in shards]))
     for shard in shards:

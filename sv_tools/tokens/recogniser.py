@@ -35,7 +35,8 @@ def _pipeline(model: str) -> Any:
 
 
 class Transcriber:
-    """Takes 16 kHz audio of any length in blocks, and recognises pieces of at most 25 s, cut where it is quietest."""
+    """Takes 16 kHz audio of any length in blocks, and recognises pieces of at most 25 s, cut where it is
+    quietest."""
 
     def __init__(self, model: str, language: str | None) -> None:
         self._pipeline = _pipeline(model)

@@ -1,5 +1,6 @@
 """Viterbi training of HMMs: phones from transcripts or labels, and units from speech alone."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -26,7 +27,8 @@ _SPEAKERS_A_GENDER = 5
 
 @dataclass(frozen=True)
 class Example:
-    """An utterance and its words, each a list of phones. Phone 0 is silence, which is optional between words."""
+    """An utterance and its words, each a list of phones. Phone 0 is silence, which is optional between
+    words."""
 
     name: str
     speaker: str
@@ -109,7 +111,8 @@ def _reestimate(
     failed = joined([{"failed": part.pop("failed")} for part in parts])["failed"]
     if failed.all():
         raise InputError(
-            "No utterance could be aligned: each has more phones than its frames allow. Check that text and audio match."
+            "No utterance could be aligned: each has more phones than its frames allow. "
+            "Check that text and audio match."
         )
     total = summed(parts)
     frames = total["statistics"][..., -1].sum(axis=1)
@@ -153,7 +156,7 @@ def train_phones(
         for gender in 2 * list(by_gender):
             variants[gender], _ = _reestimate(variants[gender], _forced, by_gender[gender], floor, mapper)
     return Recogniser({name: _without_unknown(own) for name, own in variants.items()}, PHONE_PENALTY), [
-        examples[index].name for index in np.flatnonzero(failed)
+        example.name for example in itertools.compress(examples, failed)
     ]
 
 
