@@ -78,7 +78,7 @@ def test_explanations_are_exact_sums_with_true_counts(case, speech, tmp_path):
     explanation = verifier.explain("../the suspect", files(speech, "00-2"), top=100_000)
     for system, score in explanation.verdict.scores.items():
         assert sum(
-            own.weight * (own.offset + own.rest + sum(t.contribution for t in own.terms))
+            own.weight * (own.baseline + own.absent + own.rest + sum(t.contribution for t in own.terms))
             for own in explanation.streams
             if own.system == system
         ) == pytest.approx(score)

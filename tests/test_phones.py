@@ -192,7 +192,7 @@ def test_shipped_english_hears_synthetic_speech_from_audio_or_features(tmp_path,
     assert rows(tmp_path / "direct/tokens.ctm") == rows(tmp_path / "staged/tokens.ctm")
     assert (
         len(
-            {row[4] for row in rows(tmp_path / "direct/tokens.ctm")}
+            {row[4].rstrip("012") for row in rows(tmp_path / "direct/tokens.ctm")}
             & {"SH", "IY", "S", "F", "AY", "N", "M", "R", "UW"}
         )
         >= 6

@@ -80,7 +80,7 @@ def test_librispeech_layout(tmp_path):
     (root / "dev-clean/84/121/84-121.trans.txt").write_text("84-121-0000 GO DO\n")
     sv("prepare-data", "--corpus=librispeech", root / "dev-clean", tmp_path / "data")
     assert (
-        rows(tmp_path / "data/spk2gender") == [["librispeech-84", "f"]]
+        rows(tmp_path / "data/spk2gender") == [["librispeech-0084", "f"]]
         and rows(tmp_path / "data/side2session")[0][1] == "84-121"
     )
 

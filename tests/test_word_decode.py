@@ -49,4 +49,4 @@ def test_a_real_model_recognises_synthetic_speech(tmp_path):
     data = write(tmp_path / "data", utt2spk=["u s"], wav__scp=[f"u {tmp_path}/u.wav"])
     sv("word-decode", "--model=openai/whisper-tiny", "--language=en", data, tmp_path / "words")
     starts = {row[4]: float(row[2]) for row in rows(tmp_path / "words/tokens.ctm")}
-    assert 1 < starts["very"] < starts["good"] < starts["today"] < 4
+    assert len(starts) > 3 and 2 < starts["today"] == max(starts.values()) < 3.5

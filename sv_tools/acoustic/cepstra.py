@@ -108,10 +108,13 @@ def _pitch_analysis(rate: int, size: int) -> Callable[[Array], Array]:
     pitches = np.geomspace(60, 400, 128)
     frequencies = np.arange(min(2000 * size // rate, size // 2)) * rate / size
     combs = np.cos(2 * np.pi * np.outer(frequencies, 1 / pitches)).astype(np.float32)
+    untilt = (
+        1 / np.abs(1 - PRE_EMPHASIS * np.exp(-2j * np.pi * np.maximum(frequencies, 200) / rate))
+    ).astype(np.float32)
     logs = np.log(pitches / 150).astype(np.float32)
 
     def analyse(power: Array) -> Array:
-        magnitudes = np.sqrt(power[:, : len(frequencies)])
+        magnitudes = np.sqrt(power[:, : len(frequencies)]) * untilt
         strengths = magnitudes @ combs
         best = strengths.argmax(axis=1)
         return np.column_stack(

@@ -68,6 +68,12 @@ class Vectors:
         rows = rows[self.amounts[rows] > 0]
         return np.asarray(rows[np.argsort(self.digests[rows], kind="stable")])
 
+    def mean_of(self, rows: Array) -> Array:
+        """The rows' mean, before any projection."""
+        return np.asarray(
+            (np.bincount(rows, minlength=len(self.ids)) / len(rows)).astype(np.float32) @ self.matrix
+        )
+
     def with_matrix(self, matrix: Matrix, terms: Terms | None = None) -> "Vectors":
         return replace(self, matrix=matrix, terms=terms, _grams={})
 

@@ -20,6 +20,7 @@ _DEFAULT_FLOORS = {
     "log": (0, 5),
     "learnt": (0.0025, 4),
 }
+_LEAST_VARIANCE = 0.003  # of a term's squared mean
 _PRIOR_SIDES = 30  # a term's own speaker share counts as much as its peers' once it is in this many sides
 _ROWS = 64  # at a time, so that temporary arrays stay in the cache
 
@@ -127,7 +128,8 @@ def _speaker_weights(
 
     squares = _with_data(frequencies, frequencies.data**2)
     mean = over_sides(frequencies, 1 / len(background))
-    variance = np.maximum(over_sides(squares, 1 / len(background)) - mean**2, 1e-12)
+    # A term that hardly varies in the background must not swamp a side in which it does.
+    variance = over_sides(squares, 1 / len(background)) - (1 - _LEAST_VARIANCE) * mean**2
     if sizes.max() == 1:  # with no speaker heard twice, all terms count alike
         return np.asarray(1 / np.sqrt(variance + mean**2))
     members = sparse.csr_array(

@@ -51,8 +51,8 @@ def librispeech(root: Path) -> list[Entry]:
             )
             entries.append(
                 Entry(
-                    f"librispeech-{name}",
-                    f"librispeech-{speaker}",
+                    f"librispeech-{speaker:0>4}-{name.partition('-')[2]}",
+                    f"librispeech-{speaker:0>4}",
                     {"session": f"{speaker}-{chapter}"},
                     gender,
                     sound,

@@ -122,5 +122,6 @@ def count_ngrams(options: Counting, work: Work) -> Product:
     if not len(tokens.ids):
         raise InputError(f"No side of {work['tokens']} has any tokens. Check the transcripts or the audio.")
     counts = count_terms(options, tokens, work.map) | {"sides": np.array(tokens.sides)}
-    details = lists | warn_empty(tokens.sides, counts["amounts"], "tokens")
+    details = lists | {"one_stretch_a_side": bool(tokens.opens.sum() == np.count_nonzero(counts["amounts"]))}
+    details |= warn_empty(tokens.sides, counts["amounts"], "tokens")
     return Product(counts, details=details, chain=work.extended("tokens", **work.step.content))

@@ -23,17 +23,20 @@ from sv_tools.systems.frontends import Described, Sample, Stored, describe, sett
 
 @dataclass(frozen=True)
 class Scored:
-    """score = offset + Σ contributions, one for each entry of the sample's weighted vector."""
+    """score = offset + scale × weights·values, where the values are the sample's weighted vector at
+    `columns`."""
 
     described: Described
     amount: float
     offset: float
+    scale: float
+    weights: Array
     columns: Array
-    contributions: Array
+    values: Array
 
     @property
     def score(self) -> float:
-        return self.offset + float(self.contributions.sum())
+        return self.offset + self.scale * float(self.weights[self.columns].astype(float) @ self.values)
 
 
 class DeployedStream:
@@ -98,10 +101,8 @@ class DeployedStream:
             (np.arange(row.shape[1]), row[0]) if isinstance(row, np.ndarray) else (row.indices, row.data)
         )
         offset += slope * float(model["bias"]) + scale * float(model["shift"])
-        return Scored(
-            described,
-            float(test.amounts[0]),
-            offset,
-            columns,
-            scale * model["weights"][columns].astype(float) * values,
-        )
+        return Scored(described, float(test.amounts[0]), offset, scale, model["weights"], columns, values)
+
+    @property
+    def typical(self) -> Array:
+        return self.lineage.vectors.mean_of(self._fitted[0].background)

@@ -1,5 +1,6 @@
 """The answer to a claim, and each linear model's score laid out as the sum that it is."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,14 +26,15 @@ class Term:
 
 @dataclass(frozen=True)
 class StreamSum:
-    """score = offset + rest + the listed terms' contributions."""
+    """score = baseline + absent + rest + the listed terms' contributions."""
 
     system: str
     stream: str
     weight: float  # of this stream in its system's score
     score: float
-    offset: float  # the bias, centring and score normalisation
-    rest: float  # all that is not listed; for acoustic streams, whose dimensions have no names, everything
+    baseline: float  # what the background's mean would score in the test's place
+    absent: float  # the terms that the test lacks
+    rest: float  # its terms that are not listed; for acoustic streams, whose dimensions have no names, all
     terms: list[Term]
 
     @property
@@ -45,10 +47,17 @@ class StreamSum:
 
     @property
     def sum(self) -> str:
-        listed = f" {sum(term.contribution for term in self.terms):+.4f} (listed terms)" if self.terms else ""
-        return (
-            f"score {self.score:.4f} = {self.offset:.4f} (offset){listed} {self.rest:+.4f} "
-            f"({'other terms' if self.terms else 'unnamed dimensions'})"
+        parts = {"an average side": self.baseline, "unnamed dimensions": self.rest}
+        if self.terms:
+            listed = sum(term.contribution for term in self.terms)
+            parts = {
+                "an average side": self.baseline,
+                "listed terms": listed,
+                "other terms": self.rest,
+                "terms not used": self.absent,
+            }
+        return f"score {self.score:.4f} = " + " ".join(
+            f"{value:+.4f} ({name})" for name, value in parts.items()
         )
 
     def tables(self) -> list[Table]:
@@ -88,15 +97,15 @@ class Verdict:
 
     def lines(self) -> list[str]:
         ratio, odds = 10**self.log10_lr, 10 ** abs(self.log10_lr)
-        side = "the same speaker than another" if ratio >= 1 else "another speaker than the same"
+        cases = ("are the same", "differ")[:: 1 if ratio >= 1 else -1]
         low, high = self.log10_bounds
         return [
             *(f"Score of {system}: {score:.4f}" for system, score in self.scores.items()),
             *(f"Not used: {system} {reason}." for system, reason in self.unused.items()),
             f"Likelihood ratio: {ratio:.3g} (base-10 logarithm {self.log10_lr:+.2f}, within bounds of "
             f"{low:+.2f} to {high:+.2f}).",
-            f"The scores are {float(f'{odds:.2g}'):,g} times as probable given {side}, for speakers "
-            "like the reference population's.",
+            f"These scores are {float(f'{odds:.2g}'):,g} times more probable if the speakers "
+            f"{cases[0]} than if they {cases[1]}, for speakers like the reference population's.",
             f"Decision: {'accept' if self.accepted else 'reject'} '{self.speaker}', at a base-10 "
             f"threshold of {self.log10_threshold:+.2f}.",
             "Validation: "
@@ -127,38 +136,37 @@ def _place(tokens: Tokens, at: int) -> str:
     return f"{minutes:.0f}:{seconds:04.1f}"
 
 
+def _named(stream: DeployedStream, tokens: Tokens, contributions: dict[int, float]) -> Iterator[Term]:
+    counting = next(settings_of(record) for _, record in stream.stages if record.stage == "count-ngrams")
+    for found in find_terms(counting, tokens, np.array(list(contributions), np.uint64)):
+        near = tokens.ids[max(found.tokens[0] - _CONTEXT + 1, 0) : found.tokens[0] + _CONTEXT]
+        places = [_place(tokens, at) for at in found.tokens]
+        yield Term(
+            found.term,
+            contributions[found.key],
+            len(places),
+            places,
+            " ".join(tokens.vocabulary[at] for at in near),
+        )
+
+
 def explain_stream(
     system: str, name: str, weight: float, stream: DeployedStream, scored: Scored, top: int
 ) -> StreamSum:
+    """A term counts by how far the test departs from the background's mean, so what everyone says counts
+    little."""
+    typical, weights = stream.typical, scored.scale * scored.weights.astype(float)
+    baseline = scored.offset + float(weights @ typical)
+    contributions = weights[scored.columns] * (scored.values - typical[scored.columns])
     tokens, known, terms = scored.described.tokens, stream.lineage.vectors.terms, []
-    if tokens is not None and known is not None and top:
-        order = np.argsort(scored.contributions)
-        chosen = np.union1d(
-            order[:top][scored.contributions[order[:top]] < 0],
-            order[-top:][scored.contributions[order[-top:]] > 0],
+    if tokens is not None and known is not None:
+        order = np.argsort(contributions)
+        against, favouring = order[:top], order[::-1][:top]
+        chosen = np.r_[against[contributions[against] < 0], favouring[contributions[favouring] > 0]]
+        listed = dict(
+            zip(known.keys[scored.columns[chosen]].tolist(), contributions[chosen].tolist(), strict=True)
         )
-        keys = known.keys[scored.columns[chosen]]
-        contributions = dict(zip(keys.tolist(), scored.contributions[chosen].tolist(), strict=True))
-        counting = next(settings_of(record) for _, record in stream.stages if record.stage == "count-ngrams")
-        for found in find_terms(counting, tokens, keys):
-            near = tokens.ids[max(found.tokens[0] - _CONTEXT + 1, 0) : found.tokens[0] + _CONTEXT]
-            places = [_place(tokens, at) for at in found.tokens]
-            terms.append(
-                Term(
-                    found.term,
-                    contributions[found.key],
-                    len(places),
-                    places,
-                    " ".join(tokens.vocabulary[at] for at in near),
-                )
-            )
-    rest = float(scored.contributions.sum()) - sum(term.contribution for term in terms)
-    return StreamSum(
-        system,
-        name,
-        weight,
-        scored.score,
-        scored.offset,
-        rest,
-        sorted(terms, key=lambda term: -term.contribution),
-    )
+        terms = sorted(_named(stream, tokens, listed), key=lambda term: -term.contribution)
+    absent = float(weights[scored.columns] @ typical[scored.columns] - weights @ typical)
+    rest = float(contributions.sum()) - sum(term.contribution for term in terms)
+    return StreamSum(system, name, weight, scored.score, baseline, absent, rest, terms)

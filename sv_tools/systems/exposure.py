@@ -155,9 +155,11 @@ class Audit:
                 tests, record = lineage.vectors.take(lineage.vectors.rows(sides)), store.read_record(counts)
                 assert tests.terms is not None
                 scales = tests.correction.scale if tests.correction else np.ones(len(sides))
-                totals = (scales @ tests.matrix) * linear_weights(
-                    trained.models, trained.names.index(model), lineage.projection
-                )[0]
+                unusual = scales @ tests.matrix - scales.sum() * lineage.vectors.mean_of(trained.background)
+                totals = (
+                    unusual.clip(0)
+                    * linear_weights(trained.models, trained.names.index(model), lineage.projection)[0]
+                )
                 best = {
                     int(tests.terms.keys[at]): float(totals[at])
                     for at in np.argsort(-totals)[:count]
@@ -177,7 +179,7 @@ class Audit:
                 }
                 found[speaker] += [(best[key], name) for key, name in names.items()]
         return {
-            speaker: [name for _, name in sorted(terms, reverse=True)[:count]]
+            speaker: list(dict.fromkeys(name for _, name in sorted(terms, reverse=True)))[:count]
             for speaker, terms in found.items()
         }
 

@@ -4,7 +4,7 @@ Each stage is applied with the settings in its record, by the functions that the
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -151,6 +151,10 @@ def _counts(sample: Sample, record: store.Record, tokens: Tokens | None) -> Desc
     if needs_times(settings) and tokens.starts is None:
         raise MissingInputError("a transcript with times")
     tokens = with_word_lists(tokens, record.details)
+    if record.details[
+        "one_stretch_a_side"
+    ]:  # line breaks would otherwise look like a habit that no one else has
+        tokens = replace(tokens, opens=np.arange(len(tokens.ids)) == 0)
     return Described(counted(tokens.sides, count_terms(settings, tokens)), tokens)
 
 

@@ -244,7 +244,7 @@ class Verifier:
 
         `cost` is (the cost of a miss, the cost of a false alarm, the prior probability of the claim).
         """
-        return self.explain(speaker, files, top=0, cost=cost, channel=channel).verdict
+        return self._verdict(speaker, *self._scored(speaker, Sample.of(_paths(files), channel)), cost)
 
     def explain(
         self,
@@ -256,10 +256,6 @@ class Verifier:
         channel: str | None = None,
     ) -> Explanation:
         """The verdict, and each stream's score as an exact sum, with the `top` terms for and against."""
-        if len(cost) != 3 or min(cost) <= 0 or cost[2] >= 1:
-            raise InputError(
-                "The cost needs a miss cost, a false-alarm cost and a prior between 0 and 1, as in 1,1,0.01."
-            )
         scored, unused, left_out = self._scored(speaker, Sample.of(_paths(files), channel))
         sums = [
             explain_stream(system, name, weight, stream, own, top)
@@ -268,11 +264,20 @@ class Verifier:
                 self._streams[system].items(), self._stream_weights(system), results, strict=True
             )
         ]
-        return Explanation(self._verdict(speaker, scored, unused, left_out, Cost(*cost)), sums)
+        return Explanation(self._verdict(speaker, scored, unused, left_out, cost), sums)
 
     def _verdict(
-        self, speaker: str, scored: BySystem, unused: dict[str, str], left_out: list[str], cost: Cost
+        self,
+        speaker: str,
+        scored: BySystem,
+        unused: dict[str, str],
+        left_out: list[str],
+        cost: Sequence[float],
     ) -> Verdict:
+        if len(cost) != 3 or min(cost) <= 0 or cost[2] >= 1:
+            raise InputError(
+                "The cost needs a miss cost, a false-alarm cost and a prior between 0 and 1, as in 1,1,0.01."
+            )
         scores = {
             system: float(np.dot(self._stream_weights(system), [s.score for _, s in own]))
             for system, own in scored.items()
@@ -300,7 +305,7 @@ class Verifier:
             )[0]
         )
         low, high = calibration["bounds"]
-        bounded, threshold = min(max(ratio, low), high), cost.threshold
+        bounded, threshold = min(max(ratio, low), high), Cost(*cost).threshold
         notes = {
             self._record.details["note"]: bool(self._record.details["note"]),
             "The ratio is held at a bound: the validation data cannot support a stronger one.": bounded
