@@ -207,7 +207,7 @@ class Nap:
 
 @dataclass(frozen=True)
 class NapTrimming:
-    corank: int = option(0, "Directions to keep removing.", low=0)
+    corank: int | None = option(None, "Directions to keep removing; auto keeps all.", low=0)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from scipy import sparse
 from sv_tools.arrays import Array, Matrix, blocks
 
 _DENSE_SHARE = 0.12  # a column in more of the rows than this is quicker in a dense product
+_WORTH_COMPILING = 1e9  # products; scipy takes twice as long, but starts at once
 _BLOCK_ENTRIES = 1 << 25
 
 
@@ -57,5 +58,11 @@ def through_weights(coefficients: Any, support: Matrix, rows: Matrix) -> Array:
     """coefficients @ support @ rows.T, a block of weight vectors at a time."""
     result = np.empty((coefficients.shape[0], rows.shape[0]), rows.dtype)
     for part in blocks(len(result), int(np.clip(_BLOCK_ENTRIES // max(rows.shape[1], 1), 8, 512))):
-        result[part] = (rows @ combine(coefficients[part], support).T).T
+        weights = combine(coefficients[part], support).T
+        if sparse.issparse(rows) and rows.nnz * len(result) > _WORTH_COMPILING:
+            from sv_tools.backend.loops import combine_rows
+
+            result[part] = combine_rows(rows.indptr, rows.indices, rows.data, np.ascontiguousarray(weights)).T
+        else:
+            result[part] = (rows @ weights).T
     return result

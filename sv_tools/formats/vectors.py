@@ -133,7 +133,7 @@ class Reader:
             return Lineage(parent.source, weights.apply(parent.vectors), weights)
         if record.stage == "trim-nap":
             assert parent.projection is not None
-            projection = parent.projection.trimmed(record.settings["corank"])
+            projection = parent.projection.trimmed(record.chain[-1]["corank"])
             coordinates = store.load_arrays(store.referenced(path, record, "vectors"))["coordinates"][
                 :, : len(projection.basis)
             ]

@@ -1,10 +1,16 @@
 """The built-in local runner."""
 
+import contextlib
 import os
 import signal
 import subprocess
 
 from sv_tools.jobs.array import JobArray
+
+
+def _stop(group: int) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(group, signal.SIGTERM)
 
 
 def run_local(array: JobArray) -> None:
@@ -29,10 +35,11 @@ def run_local(array: JobArray) -> None:
             pid, outcome = os.wait()
             number, job = running.pop(pid)
             job.returncode = os.waitstatus_to_exitcode(outcome)
+            _stop(pid)  # whatever the job left running
             array.end(number, job.returncode)
             failed += [number] if job.returncode else []
     finally:
         for pid in running:
-            os.killpg(pid, signal.SIGTERM)
+            _stop(pid)
     if failed:
         raise array.fail(failed)

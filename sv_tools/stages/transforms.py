@@ -116,12 +116,13 @@ def trim_nap(options: NapTrimming, work: Work) -> Product:
     record = work.records.get("vectors")
     if record is None or record.stage != "train-nap":
         raise InputError(f"{work['vectors']} is not from train-nap, so it has no projection to trim.")
-    if options.corank > record.details["corank"]:
+    corank = record.details["corank"] if options.corank is None else options.corank
+    if corank > record.details["corank"]:
         raise InputError(
             f"--corank={options.corank} is more than the {record.details['corank']} of "
             f"{work['vectors']}. Lower it, or train with more."
         )
-    return Product(chain=work.extended("vectors", corank=options.corank))
+    return Product(chain=work.extended("vectors", corank=corank))
 
 
 def apply_transform(options: NoOptions, work: Work) -> Product:
