@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.generate import write
 from benchmarks.peers import rows
-from benchmarks.timing import PEER, run, sv
+from benchmarks.timing import PEER, ROOT, run, sv
 
 
 def error_rate(references: dict[str, list[str]], found: dict[str, list[str]]) -> str:
@@ -75,10 +75,10 @@ def words(data: Path, work: Path, model: str) -> None:
 
 def channels(data: Path, work: Path) -> None:
     sv("make-protocol", data, work / "protocol")
-    sv("extract-mfcc", "--normalise=none", data, work / "features")
+    sv("extract-mfcc", "--config", ROOT / "conf/channels.conf", data, work / "features")
     truth, right = dict(rows(data / "side2channel")), []
     for split in sorted(work.glob("protocol/splits/*")):
-        sv("train-channels", "--gaussians=32", split, work / "features", work / "classifier")
+        sv("train-channels", split, work / "features", work / "classifier")
         sv("label-channels", work / "classifier", work / "features", work / "labels")
         seen = {side for side, _ in rows(split / "background")}
         right += [truth[side] == label for side, label in rows(work / "labels") if side not in seen]

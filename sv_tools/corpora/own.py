@@ -14,6 +14,7 @@ from sv_tools.errors import InputError, some
 from sv_tools.formats import audio, labels, tables
 from sv_tools.formats.datadir import GENDERS
 from sv_tools.formats.tokens import one_side
+from sv_tools.formats.words import fold
 from sv_tools.tokens.streams import END
 
 _COLUMNS = {
@@ -180,7 +181,7 @@ def _entry(row: dict[str, str], base: Path, number: int) -> Entry:
             )
         entry.gender = GENDERS[row["gender"].lower()]
     if "start" in row or "end" in row:
-        start, end = _seconds(row.get("start", "0")), _seconds(row.get("end", "-1"))
+        start, end = _seconds(row.get("start", "")), _seconds(row.get("end", "-1"))
         if start < 0 or (end <= start and end != -1):
             raise InputError(f"the segment runs from {start} to {end}. Correct it.")
         entry.segment = (recording, start, end)
@@ -199,10 +200,10 @@ def from_manifest(path: Path) -> list[Entry]:
     for count, (number, row) in enumerate(_manifest_rows(path), 1):
         try:
             entries.append(entry := _entry(row, path.parent, count))
-            if spellings.setdefault(entry.speaker.casefold(), row["speaker"]) != row["speaker"]:
+            earlier = spellings.setdefault(fold(entry.speaker).strip("._-"), entry.speaker)
+            if earlier != entry.speaker:
                 raise InputError(
-                    f"the speaker '{row['speaker']}' was spelt "
-                    f"'{spellings[entry.speaker.casefold()]}' before. "
+                    f"the speaker '{entry.speaker}' was spelt '{earlier}' before. "
                     "Use one spelling, or clearly different names."
                 )
         except (InputError, OSError) as error:

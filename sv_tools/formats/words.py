@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from sv_tools.errors import InputError
 from sv_tools.formats import tables
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -28,7 +29,9 @@ def words_of(typed: Iterable[str]) -> pl.Series:
 
 
 def read_word_list(path: Path) -> list[str]:
-    return sorted({word for words in words_of(tables.read_items(path)).to_list() for word in words})
+    if not (listed := {word for words in words_of(tables.read_items(path)).to_list() for word in words}):
+        raise InputError(f"{path} lists no words. Add them, or drop the option that names it.")
+    return sorted(listed)
 
 
 def read_lexicon(path: Path) -> dict[str, list[str]]:

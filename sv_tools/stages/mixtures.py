@@ -82,10 +82,12 @@ def train_channels(options: GmmTraining, work: Work) -> Product:
             f"The background in {split.path} has {len(names)} channel labels, and a classifier needs "
             "two. Label some sides of each in side2channel."
         )
-    mixtures = {
-        name: _mixture(options, work, features, [side for side in labels if labels[side] == name])
-        for name in names
-    }
+    # Adapted from one root, the mixtures differ only where the channels do, and not by the luck of training.
+    root, mixtures = _mixture(options, work, features, list(labels)), {}
+    for name in names:
+        own = [side for side in labels if labels[side] == name]
+        frames = np.concatenate(speech_sample(features, own, _FRAMES_A_GAUSSIAN * options.gaussians))
+        mixtures[name] = root.updated(root.statistics(frames), 0.1 * root.variances)
     return _stored(mixtures, (split.background[side] for side in labels))
 
 

@@ -51,7 +51,7 @@ def _made(options: Protocol, data: DataDir) -> Parts:
     sides = _sides(data, folds)
     count = len(models) * sides.height / sides.select("fold", "gender").n_unique()
     require_memory(
-        150 * count,
+        250 * count,
         f"A protocol of {count:,.0f} trials",
         "Raise --folds, list fewer --sizes, or supply DATA/protocol.",
     )
@@ -59,10 +59,14 @@ def _made(options: Protocol, data: DataDir) -> Parts:
 
 
 def _given(data: DataDir) -> Parts:
-    folder, sides = data.path / "protocol", pl.Series(list(data.speakers)).implode()
-    trials = read_trials(data.require("protocol/trials", "a given protocol")).with_columns(
-        pl.col("model", "side").cast(pl.String)
+    size = data.require("protocol/trials", "a given protocol").stat().st_size
+    require_memory(
+        9 * size,
+        f"The protocol in {data.path}",
+        "Ask for more memory, or divide the trials between experiments.",
     )
+    folder, sides = data.path / "protocol", pl.Series(list(data.speakers)).implode()
+    trials = read_trials(folder / "trials").with_columns(pl.col("model", "side").cast(pl.String))
     if (folder / "enroll").exists():
         enrolments = read_enrolments(folder / "enroll")
     else:

@@ -15,11 +15,12 @@ from sv_tools.formats import tokens as token_files
 from sv_tools.formats.datadir import read_data_dir
 from sv_tools.formats.features import is_data_dir, read_features
 from sv_tools.formats.words import read_word_list
+from sv_tools.memory import require_memory
 from sv_tools.settings import Counting, Mfcc, PhoneCleaning, TokenImport
 from sv_tools.stages.work import Product, Work, warn_empty
 from sv_tools.tokens import cleanup
 from sv_tools.tokens.ngrams import count_terms, find_terms, masked
-from sv_tools.tokens.patterns import needs_times
+from sv_tools.tokens.patterns import needs_times, patterns_of
 from sv_tools.tokens.streams import Tokens
 
 MARKING = Mfcc(
@@ -121,6 +122,11 @@ def count_ngrams(options: Counting, work: Work) -> Product:
     tokens, lists = _countable(options, work["tokens"])
     if not len(tokens.ids):
         raise InputError(f"No side of {work['tokens']} has any tokens. Check the transcripts or the audio.")
+    require_memory(
+        50.0 * len(tokens.ids) * len(patterns_of(options)),
+        f"Counting {len(tokens.ids):,} tokens",
+        "Ask for more memory (--mem), or count fewer orders, patterns or sides.",
+    )
     counts = count_terms(options, tokens, work.map) | {"sides": np.array(tokens.sides)}
     details = lists | {"one_stretch_a_side": bool(tokens.opens.sum() == np.count_nonzero(counts["amounts"]))}
     details |= warn_empty(tokens.sides, counts["amounts"], "tokens")

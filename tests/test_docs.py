@@ -1,0 +1,48 @@
+import re
+
+import pytest
+from helpers import ROOT, shell, sv
+
+from sv_tools.cli import SUMMARIES
+from sv_tools.stages.catalogue import STAGES
+
+
+def test_the_walk_throughs_run(tmp_path):
+    sv("init", tmp_path)
+    said = ""
+    for language, code in re.findall(
+        r"```(sh|python)\n(.*?)```", (ROOT / "docs/walkthroughs.md").read_text(), re.DOTALL
+    ):
+        said += shell(*(["bash", "-euc"] if language == "sh" else ["python", "-c"]), code, cwd=tmp_path)
+    for expected in (
+        "Paired with glds",
+        "Paired with theirs",
+        "Decision: accept",
+        "For the claim",
+        "Most exposed",
+    ):
+        assert expected in said
+    assert "piano" not in (tmp_path / "why.html").read_text()
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for path, anchor in re.findall(r"\]\(([^)#:]+)(?:#([^)]+))?\)", page.read_text()):
+            assert (page.parent / path).exists(), (page, path)
+            if anchor:
+                headings = re.findall(r"(?m)^#+ (.*)", (page.parent / path).read_text())
+                assert anchor in [heading.lower().replace(" ", "-") for heading in headings], (page, anchor)
+
+
+def test_the_manual_names_every_stage_and_system():
+    assert [name for name in STAGES if f"`{name}`" not in (ROOT / "docs/commands.md").read_text()] == []
+    assert [
+        path
+        for path in ROOT.glob("conf/systems/*")
+        if f"`{path.stem}`" not in (ROOT / "docs/your-data.md").read_text()
+    ] == []
+
+
+@pytest.mark.parametrize("command", SUMMARIES)
+def test_help(command):
+    assert SUMMARIES[command].split()[0] in sv(command, "--help")

@@ -1,0 +1,80 @@
+import ast
+import os
+import sys
+import zipfile
+
+import pytest
+from helpers import ENV, ROOT, shell
+
+from sv_tools import Verifier
+
+LAYERS = [
+    ["acoustic", "backend", "evaluation"],
+    ["tokens"],
+    ["formats"],
+    ["stages"],
+    ["jobs"],
+    ["systems", "corpora"],
+    ["cli"],
+]
+
+
+def test_imports_point_one_way():
+    level = {package: number for number, layer in enumerate(LAYERS) for package in layer}
+    for path in ROOT.glob("sv_tools/*/*.py"):
+        own = path.parent.name
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("sv_tools."):
+                other = node.module.split(".")[1]
+                assert other == own or level.get(other, -1) < level[own], (path, node.module)
+
+
+def test_help_imports_nothing_heavy_and_completion_works():
+    assert "numpy" not in shell(sys.executable, "-X", "importtime", "-m", "sv_tools", "train-nap", "--help")
+    completing = {
+        "_SV_TOOLS_COMPLETE": "bash_complete",
+        "COMP_WORDS": "sv-tools train-nap --cor",
+        "COMP_CWORD": "2",
+    }
+    assert "--corank" in shell("sv-tools", env=ENV | completing)
+
+
+def test_the_wheel_holds_recipes_and_models_and_needs_no_cache(speech, tmp_path):
+    shell(
+        sys.executable,
+        "-m",
+        "pip",
+        "wheel",
+        "--quiet",
+        "--no-deps",
+        "--no-build-isolation",
+        "--wheel-dir",
+        tmp_path,
+        ROOT,
+    )
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(installed := tmp_path / "site")
+    assert "torch" not in "".join(
+        line
+        for line in next(installed.glob("*/METADATA")).open()
+        if line.startswith("Requires") and "extra" not in line
+    )
+    for package in installed.rglob("__init__.py"):
+        (package.parent / "__pycache__").touch()  # not a folder, so even root can cache nothing here
+    homeless = ENV | {"PYTHONPATH": str(installed), "HOME": os.devnull, "XDG_CACHE_HOME": os.devnull}
+    assert str(installed) in shell(
+        sys.executable, "-c", "from sv_tools.resources import SHARE; print(SHARE)", env=homeless, cwd=tmp_path
+    )
+    shell("sv-tools", "init", "mine", env=homeless, cwd=tmp_path)
+    recipe = ["mine/recipes/jackknife/run.sh", "--data", speech, "--exp=exp", "--systems=phone-llr2"]
+    assert "phone-llr2.calibrated" in shell(*recipe, env=homeless, cwd=tmp_path)
+
+
+def test_a_system_folder_of_format_1_gives_the_scores_that_it_gave(tmp_path):
+    stored = ROOT / "tests/stored"
+    zipfile.ZipFile(stored / "format-1.zip").extractall(tmp_path)
+    verifier, files = Verifier(tmp_path / "system"), [tmp_path / "test.flac", tmp_path / "test.ctm"]
+    expected = ast.literal_eval((tmp_path / "expected.txt").read_text())
+    for _ in range(2):
+        verdict = verifier.verify("enrolled", files)
+        assert verdict.scores | {"ratio": verdict.unbounded_log10_lr} == pytest.approx(expected, abs=0.02)
+        verifier.enroll("enrolled", [tmp_path / "enrol.flac", tmp_path / "enrol.ctm"], replace=True)
