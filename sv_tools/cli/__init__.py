@@ -11,7 +11,7 @@ import click
 
 from sv_tools import __version__
 from sv_tools.errors import InputError
-from sv_tools.jobs.array import THREAD_VARIABLES
+from sv_tools.jobs.array import ALLOCATION_VARIABLES, THREAD_VARIABLES
 from sv_tools.stages.catalogue import STAGES
 
 _SECTIONS = {
@@ -104,12 +104,7 @@ def cli() -> None:
 
 def main() -> None:
     # Parallel work comes from jobs. Each has the threads that its scheduler gave it, and otherwise one.
-    threads = (
-        os.environ.get("SLURM_CPUS_PER_TASK")
-        or os.environ.get("NSLOTS")
-        or os.environ.get("OMP_NUM_THREADS")
-        or "1"
-    )
+    threads = next(filter(None, map(os.environ.get, [*ALLOCATION_VARIABLES, "OMP_NUM_THREADS"])), "1")
     for variable in THREAD_VARIABLES:
         os.environ.setdefault(variable, threads)
     handler = logging.StreamHandler()

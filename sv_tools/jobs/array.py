@@ -10,6 +10,7 @@ from pathlib import Path
 from sv_tools.errors import InputError
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS")
+ALLOCATION_VARIABLES = ("SLURM_CPUS_PER_TASK", "NSLOTS")
 _OPERATORS = frozenset(["|", ">", ">>", "<", "&&", "||", ";", "2>&1"])
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from sv_tools.errors import InputError
 from sv_tools.formats import store
+from sv_tools.jobs.array import ALLOCATION_VARIABLES, THREAD_VARIABLES
 from sv_tools.jobs.locks import is_held, locked
 from sv_tools.stages.step import Step
 
@@ -99,8 +100,16 @@ def launch(name: str, tasks: Sequence[Sequence[Step]], cmd: str, jobs: int, logs
         (run / "plan.json").write_text(json.dumps(plan), encoding="utf-8")
         # Runners replace JOB wherever they see it, and differ in their quoting, so the path travels as hex.
         command = [*SELF, "run-job", os.fsencode(run).hex(), "JOB"]
+        # Each job learns its threads from its own runner or scheduler, not from this process's.
+        environment = {
+            name: value
+            for name, value in os.environ.items()
+            if name not in (*THREAD_VARIABLES, *ALLOCATION_VARIABLES)
+        }
         runner = subprocess.Popen(
-            [*_words(cmd), f"JOB=1:{jobs}", str(logs / f"{name}.JOB.log"), *command], stdin=subprocess.DEVNULL
+            [*_words(cmd), f"JOB=1:{jobs}", str(logs / f"{name}.JOB.log"), *command],
+            stdin=subprocess.DEVNULL,
+            env=environment,
         )
         try:
             failed = _wait(runner, run, tasks)

@@ -31,7 +31,7 @@ def _run_task(run: Path, task: Task, memory: Memory, alone: bool) -> None:
     for step in task:
         began, scratch = time.monotonic(), run / step.fingerprint
         log.info("%s", step.command)
-        scratch.mkdir(exist_ok=True)
+        (scratch if step.stage.makes_file else scratch / "output").mkdir(parents=True, exist_ok=True)
         shared = not alone and step.stage.join_after is not None
         run_step(step, scratch, memory, Team(scratch) if shared else with_progress)
         (run / f"{step.fingerprint}.done").touch()
@@ -51,7 +51,7 @@ def _take(run: Path, number: int, task: Task, job: int, memory: Memory, alone: b
 
 def _help(run: Path, step: Step, memory: Memory) -> None:
     scratch = run / step.fingerprint
-    logging.disable(logging.WARNING)  # the step's owner says all there is to say
+    logging.disable(logging.INFO)  # the step's owner tells its story; the launcher merges repeated warnings
     # The owner meets any real fault too, when it takes over the piece; here it may only have finished first.
     with contextlib.suppress(Exception):
         produce(Work(step, scratch / "output", Team(scratch, leaves_early=step.stage.maps_once), memory))
@@ -77,7 +77,7 @@ def run_job(run: Path, job: int) -> None:
         if not steps:
             return
         for step in steps:
-            if (run / step.fingerprint / "1-0.lock").exists():
+            if (run / step.fingerprint / ("1-0.lock" if step.stage.join_after else "")).exists():
                 waited = time.monotonic() - first_seen.setdefault(step.fingerprint, time.monotonic())
                 if waited >= (step.stage.join_after or 0):
                     _help(run, step, memory)

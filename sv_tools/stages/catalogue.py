@@ -27,7 +27,8 @@ class Stage:
         default_factory=dict
     )  # further roles, given as --ROLE, and their help
     many: bool = False  # the last input may be given several times
-    # Idle jobs join a step that has run this many seconds. Joining repeats the step's preparations.
+    # Idle jobs join this many seconds after a step first divides its work, or with 0 as soon as it starts.
+    # Joining repeats the step's preparations.
     join_after: float | None = None
     maps_once: bool = False
 
@@ -84,7 +85,7 @@ def _nap_labels(options: settings.Nap) -> tuple[str, ...]:
 _ALL = [
     Stage(
         "make-protocol",
-        ("Make folds, models and trials, or take DATA/protocol; write the splits."),
+        "Make folds, models and trials, or take DATA/protocol; write the splits.",
         settings.Protocol,
         ("data",),
         "protocol",
@@ -147,7 +148,7 @@ _ALL = [
     ),
     _front_end(
         "label-channels",
-        ("Each side's likeliest channel, as a side2channel table."),
+        "Each side's likeliest channel, as a side2channel table.",
         settings.NoOptions,
         "channels features",
         "labels",
@@ -166,7 +167,7 @@ _ALL = [
     ),
     _fitted(
         "train-units",
-        ("A recogniser of phone-like units, learnt without transcripts."),
+        "A recogniser of phone-like units, learnt without transcripts.",
         settings.UnitTraining,
         "features",
         "phones",
@@ -196,7 +197,7 @@ _ALL = [
     ),
     _front_end(
         "word-decode",
-        ("Words with times, from a Hugging Face speech recogniser."),
+        "Words with times, from a Hugging Face speech recogniser.",
         settings.WordDecoding,
         "data",
         "tokens",
@@ -220,10 +221,12 @@ _ALL = [
         "vectors",
         "terms.count_ngrams",
         _words,
+        join_after=0.1,
+        maps_once=True,
     ),
     Stage(
         "read-vectors",
-        ("Take another tool's vectors: ark, scp, npz, or DATA/embeddings.scp."),
+        "Take another tool's vectors: ark, scp, npz, or DATA/embeddings.scp.",
         settings.NoOptions,
         ("data",),
         "vectors",
@@ -259,7 +262,7 @@ _ALL = [
     ),
     Stage(
         "apply-transform",
-        ("Take new vectors through the weights and projection of others."),
+        "Take new vectors through the weights and projection of others.",
         settings.NoOptions,
         ("transform", "vectors"),
         "vectors",
@@ -320,7 +323,8 @@ _ALL = [
         "fusion.fuse",
         lambda _: ("trials", "enroll", "spk2fold", "side2spk"),
         many=True,
-        join_after=1,
+        join_after=0.1,
+        maps_once=True,
         optional={
             "protocol": "Calibrate each fold on this protocol's other folds.",
             "fusion": "Calibrate as train-fusion learnt.",
@@ -344,6 +348,8 @@ _ALL = [
         "report.report",
         lambda _: ("trials", "enroll", "side2*", "record.json"),
         many=True,
+        join_after=0,
+        maps_once=True,
         optional={"manifest": "Each system's stages, as the recipe writes them in plan/methods.json."},
     ),
 ]

@@ -1,10 +1,13 @@
 """report."""
 
 import json
+from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from sv_tools import __version__
-from sv_tools.evaluation.plots import draw
+from sv_tools.arrays import Arrays
 from sv_tools.evaluation.results import Judged
 from sv_tools.evaluation.tables import LEGEND, all_tables, eer_table
 from sv_tools.formats import pages, store
@@ -32,10 +35,25 @@ def _best_enrolled(judged: Judged) -> tuple[str, Judged]:
     return f"{size} enrolment side{'s' * (size != '1')}", part
 
 
+def _figures(judged: Judged, calibrated: list[str]) -> Arrays:
+    """Each figure's file, as bytes."""
+    from sv_tools.evaluation.plots import draw
+
+    title, part = _best_enrolled(judged)
+    last = replace(
+        judged, scores={name: judged.scores[name] for name in calibrated or list(judged.scores)[-1:]}
+    )
+    files = {f"det.{form}": draw("det", part, form, title) for form in ("svg", "png")}
+    if "size" in judged.groupings:
+        files["sizes.svg"] = draw("sizes", judged, "svg")
+    for kind in ["scores", "tippett", "calibration"] if calibrated else ["scores"]:
+        files[f"{kind}.svg"] = draw(kind, last, "svg", "All trials")
+    return {name: np.frombuffer(content, np.uint8) for name, content in files.items()}
+
+
 def report(options: Evaluation, work: Work) -> Product:
     paths, trials = work.step.listed("scores"), work["protocol"] / "trials"
     judged = read_judged(options, trials, paths, Conditions.beside(trials), ["size", "gender", "channel"])
-    results = results_of(options, judged, trials)
     protocol = (
         work.records["protocol"].details
         if "protocol" in work.records
@@ -46,20 +64,22 @@ def report(options: Evaluation, work: Work) -> Product:
         for name, path in zip(names_of(paths), paths, strict=True)
     }
     calibrated = [name for name, details in records.items() if details.get("calibrated")]
-    title, part = _best_enrolled(judged)
-    last = replace(
-        judged, scores={name: judged.scores[name] for name in calibrated or list(judged.scores)[-1:]}
-    )
-    figures = {"det": draw("det", part, "svg", title)}
-    if "size" in judged.groupings:
-        figures["sizes"] = draw("sizes", judged, "svg")
-    figures |= {
-        kind: draw(kind, last, "svg", "All trials")
-        for kind in (["scores", "tippett", "calibration"] if calibrated else ["scores"])
+
+    def results_file() -> Arrays:
+        return {
+            "json": np.array(json.dumps(results_of(options, judged, trials), indent=1, ensure_ascii=False))
+        }
+
+    parts: list[Callable[[], Arrays]] = [results_file, lambda: _figures(judged, calibrated)]
+    evaluated, drawn = work.map(lambda part: part(), parts)
+    results = json.loads(evaluated["json"].item())
+    for name, content in drawn.items():
+        (work.folder / name).write_bytes(content.tobytes())
+    figures = {
+        name.removesuffix(".svg"): content.tobytes()
+        for name, content in drawn.items()
+        if name.endswith(".svg")
     }
-    for kind, content in figures.items():
-        (work.folder / f"{kind}.svg").write_bytes(content)
-    (work.folder / "det.png").write_bytes(draw("det", part, "png", title))
     page = pages.render(
         "report.html",
         protocol=protocol,
@@ -81,6 +101,6 @@ def report(options: Evaluation, work: Work) -> Product:
         version=__version__,
     )
     return Product(
-        texts={"results.json": json.dumps(results, indent=1, ensure_ascii=False) + "\n", "report.html": page},
+        texts={"results.json": evaluated["json"].item() + "\n", "report.html": page},
         details={"note": protocol["note"]},
     )
