@@ -126,6 +126,14 @@ def settings_of(record: store.Record) -> Any:
     return options.from_json(STAGES[record.stage].options, record.settings)
 
 
+def model_name(record: store.Record, role: str) -> str:
+    """A stage's model in a system folder. Users' folder names may coincide, so the name ends in its
+    fingerprint."""
+    reference = record.inputs[role]
+    name, ending = Path(reference["path"]).name, f"-{reference['fingerprint'][:16]}"
+    return name.removesuffix(ending) + ending
+
+
 def _dense(sample: Sample, vector: Array, amount: float, content: int) -> Described:
     return Described(Vectors([sample.name], vector[None], np.array([amount]), np.array([content])))
 
@@ -160,7 +168,7 @@ def _counts(sample: Sample, record: store.Record, tokens: Tokens | None) -> Desc
 
 def _apply(sample: Sample, path: Path, record: store.Record, latest: dict[str, Any]) -> Any:
     def input_named(role: str) -> Path:
-        return path.with_name(Path(record.inputs[role]["path"]).name)
+        return path.with_name(model_name(record, role))
 
     def features() -> SideFeatures:
         if "features" not in latest:

@@ -26,13 +26,27 @@ from sv_tools.stages.catalogue import DEPLOYED
 from sv_tools.stages.fusion import cross_calibrated, evidence_of
 from sv_tools.stages.recordings import frame_energies, recordings_of
 from sv_tools.systems.copies import Sketches, loudness_sketch, phrase_sketches
-from sv_tools.systems.frontends import settings_of
+from sv_tools.systems.frontends import model_name, settings_of
 from sv_tools.tokens.patterns import needs_times
 
 log = logging.getLogger(__name__)
 
 _RECORD_ONLY = ("features", "tokens")
 _LEAST_SHARE = 0.5  # of the amount of speech that 99% of the validation's sides exceed
+
+
+def _copy(source: Path, target: Path) -> None:
+    """Copy a stage's output, less the files that only training needs."""
+    if not target.exists():
+        record = store.read_record(source)
+        unused = [
+            name
+            for name in record.files
+            if record.kind in _RECORD_ONLY or name.startswith("squares.") or name.endswith(".scp")
+        ]
+        shutil.copytree(source, target, ignore=shutil.ignore_patterns(*unused))
+        record.files = {name: size for name, size in record.files.items() if name not in unused}
+        (target / store.RECORD).write_text(json.dumps(asdict(record)), encoding="utf-8")
 
 
 def _copy_stream(work: Path, names: list[str], folder: Path) -> tuple[list[str], list[str]]:
@@ -46,21 +60,9 @@ def _copy_stream(work: Path, names: list[str], folder: Path) -> tuple[list[str],
             needs.add("times" if needs_times(settings_of(record)) else "text")
         elif len(kept) == 1:
             needs.add({"read-vectors": "embedding", "read-tokens": "times"}.get(record.stage, "audio"))
-        sources = [
-            work / name,
-            *([store.referenced(work / name, record, "phones")] if "phones" in record.inputs else []),
-        ]
-        for source in sources:
-            if not (target := folder / source.name).exists():
-                own = store.read_record(source)
-                unused = [
-                    file
-                    for file in own.files
-                    if own.kind in _RECORD_ONLY or file.startswith("squares.") or file.endswith(".scp")
-                ]
-                shutil.copytree(source, target, ignore=shutil.ignore_patterns(*unused))
-                own.files = {file: size for file, size in own.files.items() if file not in unused}
-                (target / store.RECORD).write_text(json.dumps(asdict(own)), encoding="utf-8")
+        _copy(work / name, folder / name)
+        for role in {"phones", "gmm"} & record.inputs.keys():
+            _copy(store.referenced(work / name, record, role), folder / model_name(record, role))
     return kept, sorted(needs)
 
 
