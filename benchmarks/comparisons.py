@@ -124,11 +124,11 @@ def nap(bench: Bench) -> None:
 def phones(bench: Bench) -> None:
     data, few, features = (
         bench.some_sides(bench.wide, 3),
-        bench.some_sides(bench.wide, 8),
+        bench.some_sides(bench.wide, 16),
         bench.work / "phone-features",
     )
     row(
-        "`phone-decode` from audio, an eighth of libri-wide",
+        "`phone-decode` from audio, a sixteenth of libri-wide",
         sv("phone-decode", "en", few, bench.work / "few"),
         "pocketsphinx",
         run(*PEER, "pocketsphinx", few),

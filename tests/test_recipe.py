@@ -69,7 +69,7 @@ def test_scores_do_not_depend_on_ids_line_order_or_jobs(run, tmp_path):
             (new[model], new[side]): score
             for (model, side), score in scores_in(exp / f"scores/{system}.txt").items()
         }
-        assert scores_in(tmp_path / f"exp/scores/{system}.txt") == pytest.approx(expected, abs=3e-3), system
+        assert scores_in(tmp_path / f"exp/scores/{system}.txt") == pytest.approx(expected, abs=2e-5), system
 
 
 def test_a_front_end_is_computed_once(run):

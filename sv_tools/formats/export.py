@@ -15,8 +15,9 @@ from sv_tools.memory import require_memory
 
 
 def _rows(lineage: Lineage) -> Iterator[tuple[str, Array]]:
-    for part in blocks(len(lineage.vectors.ids), 64):
-        vectors = lineage.vectors.take(np.arange(part.start, part.stop))
+    order = np.argsort(lineage.vectors.ids)
+    for part in blocks(len(order), 64):
+        vectors = lineage.vectors.take(order[part])
         yield from zip(
             vectors.ids,
             lineage.projection.explicit(vectors) if lineage.projection else dense(vectors.matrix),

@@ -78,7 +78,11 @@ def _wait(runner: "subprocess.Popen[bytes]", run: Path, tasks: Sequence[Sequence
 
 def _failure(name: str, job: int, step: Step | None, path: Path) -> InputError:
     lines = [line for line in _lines(path) if line.strip() and not line.startswith("# Accounting")]
-    causes = [line for line in lines if line.startswith("Error: ")] or lines[-8:] or ["(The log is empty.)"]
+    errors = [line for line in lines[:-1] if line.startswith("Error: ")]
+    ending = [
+        line for line in lines[-1:] if not re.fullmatch(r"# Ended \(code \d+\)", line)
+    ]  # how the runner saw it
+    causes = (errors or lines[-8:-1]) + ending or ["(The log is empty.)"]
     during = f" in {step.name}" if step else ""
     return InputError(f"Job {job} of '{name}' failed{during}. Its log is {path}:\n  " + "\n  ".join(causes))
 

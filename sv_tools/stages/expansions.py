@@ -16,7 +16,7 @@ from sv_tools.formats.features import FeatureSet, is_data_dir, read_features
 from sv_tools.formats.mixtures import read_gmms
 from sv_tools.memory import require_memory
 from sv_tools.settings import Glds, NoOptions, Supervector
-from sv_tools.stages.work import Product, Work, require_same_chain, shards_of, warn_empty
+from sv_tools.stages.work import Product, Work, content_order, require_same_chain, shards_of, warn_empty
 
 Side = tuple[Arrays, float, int]  # its vectors by name, its amount of speech and its digest
 
@@ -38,6 +38,9 @@ def _stored(
         return index | {"widths": np.array([len(own.get("vectors", ())) for own in vectors])}
 
     index = joined(work.map(expand, shards_of(len(sides))))
+    details = warn_empty(sides, index["amounts"], "speech")
+    order = content_order(index)
+    index = {name: values[order] for name, values in index.items()}
     widths = index.pop("widths")
     if not index["amounts"].any():
         raise InputError(f"No side of {work[work.step.stage.inputs[-1]]} has any speech. Check the audio.")
@@ -46,8 +49,11 @@ def _stored(
             f"The vectors of {some(odd)} are shorter than the others ({widths.max()}). "
             "Compute them all alike."
         )
-    details = {"dimension": int(widths.max()), **warn_empty(sides, index["amounts"], "speech")}
-    return Product(index, dense.script_file(work.step.output.resolve(), index), details=details)
+    return Product(
+        index,
+        dense.script_file(work.step.output.resolve(), index),
+        details=details | {"dimension": int(widths.max())},
+    )
 
 
 def _expansion(

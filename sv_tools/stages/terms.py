@@ -14,10 +14,11 @@ from sv_tools.errors import InputError, some
 from sv_tools.formats import tokens as token_files
 from sv_tools.formats.datadir import read_data_dir
 from sv_tools.formats.features import is_data_dir, read_features
+from sv_tools.formats.vectors import counted, sparse_arrays
 from sv_tools.formats.words import read_word_list
 from sv_tools.memory import require_memory
 from sv_tools.settings import Counting, Mfcc, PhoneCleaning, TokenImport
-from sv_tools.stages.work import Product, Work, warn_empty
+from sv_tools.stages.work import Product, Work, content_order, warn_empty
 from sv_tools.tokens import cleanup
 from sv_tools.tokens.ngrams import count_terms, find_terms, masked
 from sv_tools.tokens.patterns import needs_times, patterns_of
@@ -127,7 +128,13 @@ def count_ngrams(options: Counting, work: Work) -> Product:
         f"Counting {len(tokens.ids):,} tokens",
         "Ask for more memory (--mem), or count fewer orders, patterns or sides.",
     )
-    counts = count_terms(options, tokens, work.map) | {"sides": np.array(tokens.sides)}
+    counts = count_terms(options, tokens, work.map)
     details = lists | {"one_stretch_a_side": bool(tokens.opens.sum() == np.count_nonzero(counts["amounts"]))}
     details |= warn_empty(tokens.sides, counts["amounts"], "tokens")
+    vectors = counted(tokens.sides, counts).take(content_order(counts))
+    counts |= sparse_arrays(vectors.matrix) | {
+        "sides": np.array(vectors.ids),
+        "amounts": vectors.amounts,
+        "digests": vectors.digests,
+    }
     return Product(counts, details=details, chain=work.extended("tokens", **work.step.content))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sv_tools import options
-from sv_tools.arrays import Arrays, Mapper, T, blocks
+from sv_tools.arrays import Array, Arrays, Mapper, T, blocks
 from sv_tools.errors import InputError, some
 from sv_tools.formats import store
 from sv_tools.stages.step import Step
@@ -98,6 +98,12 @@ def warn_empty(sides: Sequence[str], amounts: Any, what: str) -> dict[str, list[
             some(empty, 20),
         )
     return {"empty_sides": empty}
+
+
+def content_order(sides: Arrays) -> Array:
+    """The order in which vectors are stored. It ignores their names, so those cannot change even the
+    rounding."""
+    return sides["digests"].argsort(kind="stable")
 
 
 def shards_of(count: int) -> list[tuple[int, slice]]:
