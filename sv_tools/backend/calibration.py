@@ -8,7 +8,7 @@ from sv_tools.arrays import Array, blocks
 from sv_tools.errors import InputError
 
 _MOST_OF_A_CLASS = 50_000  # more trials than this no longer change the fit
-_PENALTY = 0.5  # on each squared weight, in trials of the rarer class
+_PENALTY = 2.0  # on each squared weight, in trials of the rarer class
 
 
 @dataclass(frozen=True)
