@@ -177,6 +177,7 @@ def test_the_papers_recipes(speech, tmp_path):
     assert "enrol dull, test dull" in (tmp_path / "paper/table2.txt").read_text()
     assert {path.stem for path in tmp_path.glob("paper/*.pdf")} == {
         "fig1",
+        "fig1-ss",
         "fig2",
         "fig3",
         "fig4",

@@ -26,11 +26,15 @@ variant() {
   systems+=("$1=glds-nap-channel:train-nap.alpha=$alpha:train-nap.beta=$beta:train-nap.gamma=$gamma:train-nap.corank=$corank:trim-nap.corank=$3${4:+:$4}")
 }
 
-# Fig. 1. All coranks trim one projection, so each fold has one eigendecomposition.
+# Fig. 1, at the paper's weights and again with W_ss alone. All of a sweep's coranks trim one projection,
+# so it takes one eigendecomposition a fold.
 sweep=()
+ss_sweep=()
 for ((kept = corank; ; kept /= 2)); do
   variant "corank-$kept" 1,8,1 "$kept"
   sweep+=("$exp/scores/corank-$kept.txt")
+  variant "ss-corank-$kept" 0,1,0 "$kept"
+  ss_sweep+=("$exp/scores/ss-corank-$kept.txt")
   ((kept > 0)) || break
 done
 
@@ -56,8 +60,9 @@ result() {
 
 mkdir -p "$exp/paper"
 trials=$exp/protocol/trials
-result fig1 --by "$([[ -f $data/spk2gender ]] && echo gender || echo size)" \
-  --plot "$exp/paper/fig1.pdf" --plot-kind sweep "$trials" "${sweep[@]}"
+by=$([[ -f $data/spk2gender ]] && echo gender || echo size)
+result fig1 --by "$by" --plot "$exp/paper/fig1.pdf" --plot-kind sweep "$trials" "${sweep[@]}"
+result fig1-ss --by "$by" --plot "$exp/paper/fig1-ss.pdf" --plot-kind sweep "$trials" "${ss_sweep[@]}"
 result table1 "$trials" "${survey[@]}"
 result fig2 --plot "$exp/paper/fig2.pdf" "$trials" "$exp/scores/"{glds,nap-0-1-0,nap-1-0-0}.txt
 result table2 --by channel "$trials" "$exp/scores/"{glds,nap-1-0-0}.txt
