@@ -56,14 +56,23 @@ def submatrix(gram: Array, rows: Array) -> Array:
 
 @compiled
 def combine_rows(starts: Array, rows: Array, coefficients: Array, matrix: Array) -> Array:
-    """A CSR matrix of coefficients times a dense matrix."""
+    """A CSR matrix of coefficients times a dense matrix. Four rows at a time keep the memory busy."""
     result = np.zeros((len(starts) - 1, matrix.shape[1]), np.float32)
+    flat, width = matrix.ravel(), np.uint64(matrix.shape[1])
     for index in range(len(result)):
-        out = result[index]
-        for entry in range(starts[index], starts[index + 1]):
-            line, coefficient = matrix[rows[entry]], np.float32(coefficients[entry])
-            for column in range(len(out)):
-                out[column] += coefficient * line[column]
+        out, entry, end = result[index], starts[index], starts[index + 1]
+        while entry + 4 <= end:
+            a, b = np.uint64(rows[entry]) * width, np.uint64(rows[entry + 1]) * width
+            c, d = np.uint64(rows[entry + 2]) * width, np.uint64(rows[entry + 3]) * width
+            p, q = np.float32(coefficients[entry]), np.float32(coefficients[entry + 1])
+            r, s = np.float32(coefficients[entry + 2]), np.float32(coefficients[entry + 3])
+            for n in range(width):
+                out[n] += p * flat[a + n] + q * flat[b + n] + r * flat[c + n] + s * flat[d + n]
+            entry += 4
+        for last in range(entry, end):
+            a, p = np.uint64(rows[last]) * width, np.float32(coefficients[last])
+            for n in range(width):
+                out[n] += p * flat[a + n]
     return result
 
 

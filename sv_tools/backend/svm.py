@@ -61,9 +61,11 @@ def solve(vectors: Vectors, enrolments: Sequence[Enrolment], background: Array, 
     supports = [enrolment.rows for enrolment in enrolments]
     betas = [np.ones(len(rows)) for rows in supports]
     pending, first = [index for index, rows in enumerate(supports) if len(rows)], True
+    # For a large batch with no Gram matrix, it pays to set the background apart and check only its margins.
+    apart = vectors.take(background) if len(pending) > FEW_MODELS and not vectors.has_gram else None
     while pending:
         coefficients = coefficient_matrix([supports[i] for i in pending], [betas[i] for i in pending], width)
-        scores = vectors.similarities(coefficients, vectors)[:, background]
+        scores = vectors.similarities(coefficients, apart or vectors)[:, slice(None) if apart else background]
         unfinished = []
         for index, impostors in zip(pending, scores, strict=True):
             own, support, beta = len(enrolments[index].rows), supports[index], betas[index]
