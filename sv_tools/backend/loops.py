@@ -45,16 +45,6 @@ def gather_columns(starts: Array, rows: Array, values: Array, chosen: Array, hei
 
 
 @compiled
-def submatrix(gram: Array, rows: Array) -> Array:
-    block = np.empty((len(rows), len(rows)), np.float32)
-    for i in range(len(rows)):
-        line, out = gram[rows[i]], block[i]
-        for j in range(len(rows)):
-            out[j] = line[np.uint32(rows[j])]
-    return block
-
-
-@compiled
 def combine_rows(starts: Array, rows: Array, coefficients: Array, matrix: Array) -> Array:
     """A CSR matrix of coefficients times a dense matrix. Four rows at a time keep the memory busy."""
     result = np.zeros((len(starts) - 1, matrix.shape[1]), np.float32)
@@ -77,6 +67,21 @@ def combine_rows(starts: Array, rows: Array, coefficients: Array, matrix: Array)
 
 
 @compiled
+def _largest(gains: Array, least: float) -> int:
+    """Where the largest of some non-negative gains is, or -1 if none exceeds `least`."""
+    bits, best = (
+        gains.view(np.int32),
+        np.int32(0),
+    )  # they order as their bits do, and integer maxima vectorise
+    for t in range(len(bits)):
+        best = np.int32(max(best, bits[t]))
+    place = np.int32(0)
+    for t in range(len(bits)):
+        place = np.int32(max(place, np.int32(t) if bits[t] == best else np.int32(0)))
+    return int(place) if gains[place] > least else -1
+
+
+@compiled
 def smo(kernel: Array, labels: Array, beta: Array, cost: float, tolerance: float, most_steps: int) -> bool:
     """Improve β in place toward the minimum of ½ βᵀ(K + 1)β − yᵀβ, with 0 ≤ yβ ≤ C. False if steps ran out.
 
@@ -84,39 +89,34 @@ def smo(kernel: Array, labels: Array, beta: Array, cost: float, tolerance: float
     Pair updates (with Fan, Chen and Lin's second-order choice) then keep the total at zero, and the
     vectors' common mean, which makes single updates crawl, cancels out of every step.
     """
-    size = len(labels)
+    size, tiny = len(labels), np.float32(1e-12)
     lower, upper = np.minimum(labels * cost, 0.0), np.maximum(labels * cost, 0.0)
-    diagonal = np.diag(kernel).astype(np.float64)
-    origin = np.zeros(size, np.float32)
-    descent = labels.astype(np.float64)  # minus the gradient
+    diagonal = np.array([kernel[t, t] for t in range(size)], np.float32)
+    origin, gains = np.zeros(size, np.float32), np.empty(size, np.float32)
+    descent = labels.astype(np.float32)  # minus the gradient
     for i in range(size):
         if beta[i] != 0:
             for t in range(size):
-                descent[t] -= beta[i] * kernel[i, t]
+                descent[t] -= np.float32(beta[i]) * kernel[i, t]
     bias = beta.sum()  # minus the gradient at the extra point
-    gains = np.empty(size)
+    # Infinite where a point's β cannot rise, or cannot fall.
+    no_rise = np.where(beta < upper, 0, np.inf).astype(np.float32)
+    no_fall = np.where(beta > lower, 0, np.inf).astype(np.float32)
     for _ in range(most_steps):
-        up, highest, lowest = -1, bias, bias
         for t in range(size):
-            gains[t] = descent[t] if beta[t] < upper[t] else -np.inf
+            gains[t] = max(descent[t] - no_rise[t] - np.float32(bias), np.float32(0))
+        up = _largest(gains, 0.0)
+        highest = descent[up] if up >= 0 else np.float32(bias)
+        row_up, own = (kernel[up], diagonal[up]) if up >= 0 else (origin, np.float32(1))
+        violations = 0
         for t in range(size):
-            if gains[t] > highest:
-                up, highest = t, gains[t]
-        row_up, own = (kernel[up], diagonal[up]) if up >= 0 else (origin, 1.0)
-        for t in range(size):
-            gap = max(highest - descent[t], 0.0) if beta[t] > lower[t] else 0.0
-            gains[t] = gap * gap / max(own + diagonal[t] - 2.0 * row_up[t], 1e-12)
-        down, best = -1, (highest - bias) ** 2 / (own + 1.0)
-        for t in range(size):
-            if gains[t] > best:
-                down, best = t, gains[t]
+            lead = max(highest - descent[t] - no_fall[t], np.float32(0))
+            violations += lead >= np.float32(tolerance)
+            gains[t] = lead * lead / max(own + diagonal[t] - row_up[t] - row_up[t], tiny)
+        if not violations and highest - bias < tolerance:
+            return True
+        down = _largest(gains, (highest - bias) ** 2 / (own + 1.0))
         gap = highest - (descent[down] if down >= 0 else bias)
-        if gap < tolerance:
-            for t in range(size):
-                if beta[t] > lower[t]:
-                    lowest = min(lowest, descent[t])
-            if highest - lowest < tolerance:
-                return True
         row_down = kernel[down] if down >= 0 else origin
         step = gap / max(own + (diagonal[down] - 2.0 * row_up[down] if down >= 0 else 1.0), 1e-12)
         if up >= 0:
@@ -130,6 +130,64 @@ def smo(kernel: Array, labels: Array, beta: Array, cost: float, tolerance: float
             beta[up] = min(beta[up] + step, upper[up])
         else:
             bias -= step
+        for moved in (up, down):
+            if moved >= 0:
+                no_rise[moved] = 0 if beta[moved] < upper[moved] else np.inf
+                no_fall[moved] = 0 if beta[moved] > lower[moved] else np.inf
         for t in range(size):
-            descent[t] -= step * (row_up[t] - row_down[t])
+            descent[t] -= np.float32(step) * (row_up[t] - row_down[t])
     return False
+
+
+@compiled
+def violators(scores: Array, least: float, most: int) -> Array:
+    """The places of the highest scores above `least`, in rising order of place."""
+    found = np.flatnonzero(scores > least)
+    if len(found) > most:
+        found = found[scores[found] >= np.partition(scores[found], len(found) - most)[len(found) - most]]
+    return found
+
+
+@compiled
+def solve_on_gram(
+    gram: Array,
+    enrolled: Array,
+    barred: Array,
+    block: Array,
+    cost: float,
+    tolerance: float,
+    first: int,
+    steps: int,
+) -> tuple[Array, Array]:
+    """One model's working set and its β; empty if steps ran out. `barred` is infinite at rows that are no
+    impostors.
+
+    The Gram matrix is far larger than the cache. So each row is fetched once, into `block`, and the margins
+    are checked while the rows that they need are still near.
+    """
+    rows, beta, known, rounds = enrolled, np.ones(len(enrolled)), 0, 0
+    while True:
+        used = np.flatnonzero(beta)
+        scores = combine_rows(np.array([0, len(used)]), rows[used], beta[used], gram)[0] - barred
+        scores[rows] = -np.inf
+        added = violators(scores, tolerance - 1 - beta.sum() if rounds else -np.inf, max(first, len(used)))
+        if rounds > 1 and not len(added):
+            return rows[used], beta[used]
+        rows, beta = (
+            np.concatenate((rows, added)),
+            np.concatenate((beta * (rounds > 0), np.zeros(len(added)))),
+        )
+        if len(rows) > len(block):
+            block, known = np.empty((2 * len(rows), 2 * len(rows)), np.float32), 0
+        for i in range(known, len(rows)):
+            for j in range(i + 1):
+                block[i, j] = gram[np.uint32(rows[i]), np.uint32(rows[j])]
+        for top in range(0, len(rows), 16):
+            for i in range(max(top, known), len(rows)):
+                for j in range(top, min(top + 16, i)):
+                    block[j, i] = block[i, j]
+        labels = np.where(np.arange(len(rows)) < len(enrolled), 1.0, -1.0)
+        # The first working set is only a guess, so it is solved roughly.
+        if not smo(block, labels, beta, cost, tolerance if rounds else 100 * tolerance, steps * len(rows)):
+            return rows[:0], beta[:0]
+        known, rounds = len(rows), rounds + 1

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from sv_tools.arrays import Array, Matrix, blocks
 
-_DENSE_SHARE = 0.12  # a column in more of the rows than this is quicker in a dense product
+_DENSE_SHARE = 0.08  # a column in more of the rows than this is quicker in a dense product
 _WORTH_COMPILING = 1e9  # products; scipy takes twice as long, but starts at once
 _BLOCK_ENTRIES = 1 << 25
 

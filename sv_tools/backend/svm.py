@@ -19,7 +19,8 @@ log = logging.getLogger(__name__)
 
 TOLERANCE = 1e-3
 FEW_MODELS = 3
-_FIRST_IMPOSTORS = 200
+# With no Gram matrix a round costs far more than a larger working set does.
+_FIRST_IMPOSTORS, _FIRST_WITHOUT_GRAM = 96, 200
 _STEPS_A_POINT = 5000
 
 
@@ -47,13 +48,42 @@ def coefficient_matrix(supports: Sequence[Array], values: Sequence[Array], width
     )
 
 
-def solve(vectors: Vectors, enrolments: Sequence[Enrolment], background: Array, cost: float) -> Matrix:
-    """Each model's coefficients β (models × sides): its score is Σ β_i (k(x_i, x) + 1).
+def _not_converged(vectors: Vectors, enrolment: Enrolment) -> InputError:
+    sides = " ".join(vectors.ids[row] for row in enrolment.rows)
+    return InputError(
+        f"The SVM for {sides} did not converge. "
+        "Scale the vectors (weight, or train-nap --unit-length), or lower --cost."
+    )
 
-    A model is solved on its nearest impostors. All margins are then checked, for the whole batch by
-    one product, and the violators join the working set until there are none.
-    """
-    from sv_tools.backend.loops import smo, submatrix
+
+def _solve_on_gram(
+    vectors: Vectors, enrolments: Sequence[Enrolment], background: Array, cost: float
+) -> Matrix:
+    from sv_tools.backend.loops import solve_on_gram
+
+    outside = np.full(len(vectors.ids), np.inf, np.float32)
+    outside[background] = 0
+    block = np.empty((1040, 1040), np.float32)  # not a power of two, whose columns would collide in the cache
+    supports, betas = [], []
+    for enrolment in enrolments:
+        rows, beta, barred = enrolment.rows, np.zeros(0), outside.copy()
+        barred[enrolment.spared] = np.inf
+        if len(rows):
+            rows, beta = solve_on_gram(
+                vectors.gram, rows, barred, block, cost, TOLERANCE / 2, _FIRST_IMPOSTORS, _STEPS_A_POINT
+            )
+            if not len(rows):
+                raise _not_converged(vectors, enrolment)
+        supports.append(rows)
+        betas.append(beta)
+    return coefficient_matrix(supports, betas, len(vectors.ids))
+
+
+def _solve_in_rounds(
+    vectors: Vectors, enrolments: Sequence[Enrolment], background: Array, cost: float
+) -> Matrix:
+    """With no Gram matrix, each round checks the margins of all unfinished models by one product."""
+    from sv_tools.backend.loops import smo, violators
 
     width = len(vectors.ids)
     place = np.full(width, -1)
@@ -61,36 +91,44 @@ def solve(vectors: Vectors, enrolments: Sequence[Enrolment], background: Array, 
     supports = [enrolment.rows for enrolment in enrolments]
     betas = [np.ones(len(rows)) for rows in supports]
     pending, first = [index for index, rows in enumerate(supports) if len(rows)], True
-    # For a large batch with no Gram matrix, it pays to set the background apart and check only its margins.
-    apart = vectors.take(background) if len(pending) > FEW_MODELS and not vectors.has_gram else None
+    population = vectors.take(background)
     while pending:
         coefficients = coefficient_matrix([supports[i] for i in pending], [betas[i] for i in pending], width)
-        scores = vectors.similarities(coefficients, apart or vectors)[:, slice(None) if apart else background]
         unfinished = []
-        for index, impostors in zip(pending, scores, strict=True):
+        for index, scores in zip(pending, vectors.similarities(coefficients, population), strict=True):
             own, support, beta = len(enrolments[index].rows), supports[index], betas[index]
             inside = place[np.concatenate([support, enrolments[index].spared])]
-            impostors[inside[inside >= 0]] = -np.inf
-            violators = np.flatnonzero(impostors > (-np.inf if first else TOLERANCE - 1 - beta.sum()))
-            if not len(violators):
+            scores[inside[inside >= 0]] = -np.inf
+            added = violators(
+                scores,
+                -np.inf if first else TOLERANCE - 1 - beta.sum(),
+                max(_FIRST_WITHOUT_GRAM, len(support)),
+            )
+            if not len(added):
                 continue
-            if len(violators) > (room := max(_FIRST_IMPOSTORS, len(support))):
-                violators = np.sort(violators[np.argpartition(impostors[violators], -room)[-room:]])
-            rows = np.concatenate([support, background[violators]])
-            beta = np.concatenate([np.zeros(own) if first else beta, np.zeros(len(violators))])
+            rows = np.concatenate([support, background[added]])
+            beta = np.concatenate([np.zeros(own) if first else beta, np.zeros(len(added))])
             labels = np.where(np.arange(len(rows)) < own, 1.0, -1.0)
-            kernel = submatrix(vectors.gram, rows) if vectors.has_gram else vectors.take(rows).gram
-            if not smo(kernel, labels, beta, cost, TOLERANCE / 2, _STEPS_A_POINT * len(rows)):
-                sides = " ".join(vectors.ids[row] for row in enrolments[index].rows)
-                raise InputError(
-                    f"The SVM for {sides} did not converge. "
-                    "Scale the vectors (weight, or train-nap --unit-length), or lower --cost."
-                )
+            if not smo(
+                vectors.take(rows).gram, labels, beta, cost, TOLERANCE / 2, _STEPS_A_POINT * len(rows)
+            ):
+                raise _not_converged(vectors, enrolments[index])
             kept = (beta != 0) | (labels > 0)
             supports[index], betas[index] = rows[kept], beta[kept]
             unfinished.append(index)
         pending, first = unfinished, False
     return coefficient_matrix(supports, betas, width)
+
+
+def solve(vectors: Vectors, enrolments: Sequence[Enrolment], background: Array, cost: float) -> Matrix:
+    """Each model's coefficients β (models × sides): its score is Σ β_i (k(x_i, x) + 1).
+
+    A model is solved on its nearest impostors. All margins are then checked, and the violators join the
+    working set until there are none.
+    """
+    return (_solve_on_gram if vectors.has_gram else _solve_in_rounds)(
+        vectors, enrolments, background, float(cost)
+    )
 
 
 def solve_with_liblinear(

@@ -1,6 +1,7 @@
 """The `sv-tools` executable. A command's module is imported only when it is run."""
 
 import errno
+import gc
 import importlib
 import logging
 import os
@@ -114,4 +115,10 @@ def main() -> None:
     signal.signal(
         signal.SIGTERM, lambda number, _: sys.exit(128 + number)
     )  # so that partial outputs are removed
-    cli(prog_name="sv-tools")
+    # The libraries make a great many lasting objects. Searching those for garbage slows start-up and exit by
+    # a fifth.
+    gc.set_threshold(200_000)
+    try:
+        cli(prog_name="sv-tools")
+    finally:
+        gc.freeze()
