@@ -12,11 +12,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from sv_tools.errors import InputError
 
-_BLOCK = 1 << 26
+_BLOCK = 1 << 22
 _COMMENTS = ("#", ";;")
 # A row that consists of these words alone is a header.
 _HEADER_WORDS = frozenset(
@@ -73,19 +74,16 @@ def _layout(head: Sequence[str]) -> tuple[str | None, list[str], int]:
     return _delimiter([line for _, line in rows]), [], 0
 
 
-def _spaced(block: str, delimiter: str | None) -> str:
+def _spaced(block: str, delimiter: str | None) -> bytes:
     """The block with each line's fields separated by one space."""
     if delimiter is not None:
         lines = [" ".join(_split(line, delimiter)) if _is_row(line) else "" for line in block.split("\n")]
         block = "\n".join(lines)
     block = block.replace("\t", " ").replace("\u00a0", " ")
-    return (
-        pl.Series([block]).str.replace_all(r"(?m)^ +| +$|( ) +", "$1").item() if _is_ragged(block) else block
-    )
-
-
-def _is_ragged(block: str) -> bool:
-    return block.startswith(" ") or bool(pl.Series([block]).str.contains_any(["  ", " \n", "\n "]).item())
+    blank = np.frombuffer(encoded := block.encode(), np.uint8) <= ord(" ")
+    if not (blank[:1].any() or (blank[1:] & blank[:-1]).any()):
+        return encoded
+    return str(pl.Series([block]).str.replace_all(r"(?m)^ +| +$|( ) +", "$1").item()).encode()
 
 
 def header_of(path: Path) -> list[str]:
@@ -119,9 +117,9 @@ def field_blocks(path: Path, width: int) -> Iterator[pl.DataFrame]:
     yield pl.DataFrame(schema={"line": pl.UInt32, **schema})
     for first, block, delimiter in _blocks(path):
         # The added first row fixes the width, whatever the file's own first row holds.
-        text = " ".join(schema) + "\n" + _spaced(block, delimiter)
+        text = " ".join(schema).encode() + b"\n" + _spaced(block, delimiter)
         frame = pl.read_csv(
-            text.encode(),
+            text,
             separator=" ",
             quote_char=None,
             infer_schema=False,
@@ -181,7 +179,7 @@ def read_keyed_lines(path: Path, key: str, rest: str, *, repeats: bool = False) 
     """A table of a key and the rest of its line, which may be empty."""
     frames = [pl.DataFrame(schema={"line": pl.UInt32, key: pl.String, rest: pl.String})]
     for first, block, delimiter in _blocks(path):
-        text = block if delimiter is None else _spaced(block, delimiter)
+        text = block if delimiter is None else _spaced(block, delimiter).decode()
         lines = pl.Series("text", text.split("\n")).to_frame().with_row_index("line", first)
         parts = pl.col("text").str.strip_chars().str.replace(r"\s+", " ").str.splitn(" ", 2)
         frame = lines.select("line", parts.struct.rename_fields([key, rest])).unnest("text")

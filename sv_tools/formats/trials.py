@@ -103,13 +103,25 @@ def _read(path: Path, value: str, convert: Callable[[pl.DataFrame], pl.DataFrame
         )
     if not frames:
         raise InputError(f"{path} is empty. It needs one 'model side {value}' line a trial.")
-    return _without_repeats(path, pl.concat(frames), value)
+    return _without_repeats(path, pl.concat(frames, rechunk=True), value)
 
 
 def keys_of(frame: pl.DataFrame) -> Array:
     """One number for each (model, side). All categorical columns share one numbering."""
     model, side = (pl.col(name).to_physical().cast(pl.Int64) for name in ("model", "side"))
     return frame.select(model * (1 << 32) + side).to_series().to_numpy()
+
+
+def _order(keys: Array) -> Array:
+    """argsort. A plain sort is several times quicker, so where they fit, the places ride in the keys' low
+    bits."""
+    side_bits, place_bits = int((keys & 0xFFFFFFFF).max()).bit_length(), len(keys).bit_length()
+    if (int(keys.max()) >> 32).bit_length() + side_bits + place_bits > 63:
+        return np.argsort(keys)
+    packed = (((keys >> 32) << side_bits | keys & 0xFFFFFFFF) << place_bits) | np.arange(len(keys))
+    packed.sort()
+    packed &= (1 << place_bits) - 1
+    return np.asarray(packed)
 
 
 def _without_repeats(path: Path, frame: pl.DataFrame, value: str) -> pl.DataFrame:
@@ -166,8 +178,8 @@ class Scores:
         wanted, keys = keys_of(trials), keys_of(self.frame)
         if np.array_equal(wanted, keys):
             return slice(None)
-        order, rows = np.argsort(keys), np.empty(len(wanted), np.int64)
-        asked = np.argsort(wanted)  # searching in order is far quicker than at random
+        order, asked, rows = _order(keys), _order(wanted), np.empty(len(wanted), np.int64)
+        # Searching in order is far quicker than at random.
         rows[asked] = order[np.searchsorted(keys[order], wanted[asked]).clip(max=len(keys) - 1)]
         if (missing := keys[rows] != wanted).any():
             examples = some(

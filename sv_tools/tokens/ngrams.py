@@ -8,7 +8,7 @@ import numpy as np
 
 from sv_tools.arrays import Array, Arrays, Mapper, digest, offsets_of, serial
 from sv_tools.settings import Counting
-from sv_tools.tokens.patterns import BINNED, SPELT, Pattern, patterns_of
+from sv_tools.tokens.patterns import BINNED, Pattern, patterns_of
 from sv_tools.tokens.streams import END, OTHER, START, Tokens, hashes_of
 
 _TOKENS_A_SHARD = 100_000
@@ -29,12 +29,11 @@ def masked(tokens: Tokens, dropped: frozenset[str], kept: frozenset[str] | None)
 
 
 class Spelling:
-    """The spelt attributes of a vocabulary and of the two marks, as text and as hashes."""
+    """A vocabulary and the two marks, as text and as hashes."""
 
-    def __init__(self, vocabulary: list[str], patterns: list[Pattern]) -> None:
-        used = {"word"} | {name for pattern in patterns for name, _ in pattern if name in SPELT}
-        self.texts = {name: [*map(SPELT[name], vocabulary), START, END] for name in used}
-        self.hashes = {name: hashes_of(texts) for name, texts in self.texts.items()}
+    def __init__(self, vocabulary: list[str]) -> None:
+        self.texts = [*vocabulary, START, END]
+        self.hashes = hashes_of(self.texts)
 
 
 class _Marked:
@@ -50,7 +49,7 @@ class _Marked:
         words = np.full(len(self.stretch), len(tokens.vocabulary))
         words[sizes.cumsum() - 1] += 1
         words[self.positions] = tokens.ids
-        self._values = dict.fromkeys(SPELT, words)
+        self._values = {"word": words}
 
     def values(self, name: str) -> Array:
         if name not in self._values:
@@ -70,9 +69,7 @@ class _Marked:
         for name, offset in pattern:
             values = self.values(name)[places + offset]
             keys += (
-                self.spelling.hashes[name][values]
-                if name in SPELT
-                else values.astype(np.uint64) + np.uint64(1)
+                self.spelling.hashes[values] if name == "word" else values.astype(np.uint64) + np.uint64(1)
             )
             keys *= _MIXER
             keys ^= keys >> np.uint64(29)
@@ -82,7 +79,7 @@ class _Marked:
         words = []
         for offset in range(min(o for _, o in pattern), max(o for _, o in pattern) + 1):
             values = [(name, int(self.values(name)[place + offset])) for name, at in pattern if at == offset]
-            spelt = [self.spelling.texts[name][value] for name, value in values if name in SPELT]
+            spelt = [self.spelling.texts[value] for name, value in values if name == "word"]
             notes = ", ".join(BINNED[name].describe(value) for name, value in values if name in BINNED)
             words.append(" ".join(spelt or ["_"]) + (f" ({notes})" if notes else ""))
         return " ".join(words)
@@ -107,7 +104,7 @@ def _count_shard(tokens: Tokens, spelling: Spelling, patterns: list[Pattern]) ->
         cells.append((marked.side[places] << 32) | (columns + width))
         width += len(distinct)
     entries, counts = np.unique(np.concatenate(cells), return_counts=True)
-    words = spelling.hashes["word"][tokens.ids] + tokens.opens
+    words = spelling.hashes[tokens.ids] + tokens.opens
     content = [words] if tokens.durations is None else [words, tokens.durations.round(4)]
     digests = [digest(*(part[a:b].tobytes() for part in content)) for a, b in pairwise(tokens.offsets)]
     return {
@@ -123,7 +120,7 @@ def count_terms(options: Counting, tokens: Tokens, mapper: Mapper = serial) -> A
     """A CSR matrix of counts (`data`, `indices`, `indptr`), its columns' `keys`, and each side's `amounts`
     and `digests`."""
     patterns = patterns_of(options)
-    spelling = Spelling(tokens.vocabulary, patterns)
+    spelling = Spelling(tokens.vocabulary)
     cuts = np.unique(
         np.r_[
             0,
@@ -162,7 +159,7 @@ def find_terms(options: Counting, tokens: Tokens, wanted: Array | None = None) -
         tokens.ids, return_inverse=True
     )  # a corpus's vocabulary is far larger than one side's
     tokens = replace(tokens, vocabulary=[tokens.vocabulary[at] for at in used], ids=ids)
-    marked = _Marked(tokens, Spelling(tokens.vocabulary, patterns))
+    marked = _Marked(tokens, Spelling(tokens.vocabulary))
     for family, pattern in enumerate(patterns):
         places, keys = marked.terms(family, pattern)
         found: dict[int, list[int]] = {}

@@ -16,14 +16,8 @@ from sv_tools.tokens.streams import Tokens
 
 Pattern = tuple[tuple[str, int], ...]  # (attribute, offset from the token)
 
-_SHORT_WORD = 4
 _PAUSES = (0.025, 0.155, 0.305, 0.605, 1.205, 3.005)  # edges lie between the usual 10 ms steps
 _BREAKS = (0.025, 1.005)
-
-
-def ending(word: str) -> str:
-    """Short words, which are mostly function words, stay; of longer ones only the inflection does."""
-    return word if len(word) <= _SHORT_WORD or word[0] in "<[" else "*" + word[-2:]
 
 
 @dataclass(frozen=True)
@@ -31,7 +25,6 @@ class Binned:
     measure: Callable[[Tokens], Array]
     edges: Array
     label: str  # with {} for the range
-    timed: bool = True
 
     def bins(self, tokens: Tokens) -> Array:
         return np.digitize(self.measure(tokens), self.edges)
@@ -61,51 +54,37 @@ def _paced_durations(tokens: Tokens) -> Array:
     return np.asarray(durations * np.exp(-slowness[side]))
 
 
-def _lengths(opens: Array) -> Array:
-    group = np.cumsum(opens)
-    return np.asarray(np.bincount(group)[group])
-
-
-def _places(tokens: Tokens) -> Array:
-    position = np.arange(len(tokens.ids))
-    return np.asarray(position + 1 - np.maximum.accumulate(np.where(tokens.opens, position, 0)))
-
-
 def _before(tokens: Tokens) -> Array:
     return np.roll(tokens.pauses(), 1)
 
 
+def _run_lengths(tokens: Tokens) -> Array:
+    run = np.cumsum(_before(tokens) > 0.105)
+    return np.asarray(np.bincount(run)[run])
+
+
 BINNED = {
     "duration": Binned(_durations, np.exp(np.arange(-10, 2) / 3 + 0.003), "lasting {} s"),
-    "length": Binned(_durations, np.exp(np.arange(-7, 2) / 2 + 0.003), "lasting {} s"),
     "paced": Binned(_paced_durations, np.exp(np.arange(-10, 2) / 3), "lasting {} s at a standard rate"),
     "pause": Binned(Tokens.pauses, np.array(_PAUSES), "then a pause of {} s"),
     "break": Binned(Tokens.pauses, np.array(_BREAKS), "then a pause of {} s"),
     "prior-pause": Binned(_before, np.array(_PAUSES), "after a pause of {} s"),
     "prior-break": Binned(_before, np.array(_BREAKS), "after a pause of {} s"),
     "run": Binned(
-        lambda tokens: _lengths(_before(tokens) > 0.105),
+        _run_lengths,
         1.5 * 2 ** (np.arange(9) / 1.5),
         "in a run of {} tokens",
     ),
-    "turn": Binned(
-        lambda tokens: _lengths(tokens.opens),
-        1.5 * 2.0 ** np.arange(6),
-        "in a stretch of {} tokens",
-        timed=False,
-    ),
-    "place": Binned(_places, 1.5 * 2.0 ** np.arange(5), "at place {} in its stretch", timed=False),
 }
-SPELT: dict[str, Callable[[str], str]] = {"word": str, "ending": ending}
 
 
 def _parse(text: str) -> Pattern:
     parts = []
     for part in text.split("+"):
         found = re.fullmatch(r"([a-z-]+)(?:\[(-?\d)\])?", part)
-        if not found or found[1] not in BINNED | SPELT:
+        if not found or found[1] not in ("word", *BINNED):
             raise InputError(
-                f"'{part}' in --patterns is not NAME or NAME[OFFSET]. The names: {', '.join(SPELT | BINNED)}."
+                f"'{part}' in --patterns is not NAME or NAME[OFFSET]. The names: word, {', '.join(BINNED)}."
             )
         parts.append((found[1], int(found[2] or 0)))
     return tuple(parts)
@@ -120,6 +99,4 @@ def patterns_of(options: Counting) -> list[Pattern]:
 
 
 def needs_times(options: Counting) -> bool:
-    return any(
-        name in BINNED and BINNED[name].timed for pattern in patterns_of(options) for name, _ in pattern
-    )
+    return any(name in BINNED for pattern in patterns_of(options) for name, _ in pattern)
