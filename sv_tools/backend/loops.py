@@ -108,7 +108,7 @@ def smo(kernel: Array, labels: Array, beta: Array, cost: float, tolerance: float
         up = _largest(gains, 0.0)
         highest = descent[up] if up >= 0 else np.float32(bias)
         row_up, own = (kernel[up], diagonal[up]) if up >= 0 else (origin, np.float32(1))
-        violations = 0
+        violations = np.intp(0)
         for t in range(size):
             lead = max(highest - descent[t] - no_fall[t], np.float32(0))
             violations += lead >= np.float32(tolerance)
