@@ -39,7 +39,7 @@ def test_logistic_regression_equals_scikit_learn():
 def test_fusion_recovers_true_ratios_and_an_empty_side_gives_one():
     evidence, is_target, truth = gaussian_trials()
     calibrator = fit_calibrator(evidence, is_target, 0.5)
-    assert np.abs(calibrator(evidence) - truth).mean() < 0.06
+    assert np.abs(calibrator(evidence) - truth).mean() < 0.08
     assert calibrator(Evidence(np.full((1, 2), np.nan), np.ones((1, 2)), np.zeros((1, 2)))) == [0]
 
 

@@ -181,8 +181,9 @@ def test_espeak_pronounces_other_languages():
 
 
 @pytest.mark.parametrize("rate", [8000, 44100])
-def test_shipped_english_hears_synthetic_speech_from_audio_or_features(tmp_path, rate):
+def test_shipped_english_finds_synthetic_speech_in_audio_or_features(tmp_path, rate):
     samples, own_rate = espeak.speak("she saw a fine small room. " * 4, "en-us", 150, 50, 50)
+    samples = np.pad(samples, own_rate)
     samples = soxr.resample(samples + np.random.default_rng(0).normal(0, 30, len(samples)), own_rate, rate)
     soundfile.write(tmp_path / "u.wav", samples / 40000, rate)
     data = write(tmp_path / "data", utt2spk=["u s"], wav__scp=[f"u {tmp_path}/u.wav"])
@@ -190,12 +191,8 @@ def test_shipped_english_hears_synthetic_speech_from_audio_or_features(tmp_path,
     sv("extract-mfcc", "--config", ROOT / "conf/phones.conf", data, tmp_path / "feats")
     sv("phone-decode", "en", tmp_path / "feats", tmp_path / "staged")
     assert rows(tmp_path / "direct/tokens.ctm") == rows(tmp_path / "staged/tokens.ctm")
-    assert (
-        len(
-            {row[4].rstrip("012") for row in rows(tmp_path / "direct/tokens.ctm")}
-            & {"SH", "IY", "S", "F", "AY", "N", "M", "R", "UW"}
-        )
-        >= 6
-    )
+    phones = [(float(row[2]), row[4]) for row in rows(tmp_path / "direct/tokens.ctm")[1:]]
+    spoken = [start for start, phone in phones if phone != "sil"]
+    assert min(spoken) == pytest.approx(1, abs=0.15) and 25 < len(spoken) < 100  # 60 are said
     sv("extract-mfcc", data, tmp_path / "other")
     assert "num-ceps=19, not 12" in refused("phone-decode", "en", tmp_path / "other", tmp_path / "refused")
