@@ -80,6 +80,7 @@ def training(bench: Bench) -> None:
         sv("count-ngrams", "--orders=1,2,3", bench.words, bench.work / "counts"),
     )
     row("`weight`, one fold", sv("weight", "--scheme=log", split, bench.work / "counts", weighted))
+    sv("train-svm", split, weighted, bench.work / "warm-up")  # fills numba's cache
     sv("copy-vectors", weighted, bench.work / "weighted.npz")
     row(
         "`train-svm`, one swb fold",

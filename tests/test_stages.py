@@ -188,7 +188,16 @@ def test_a_newer_format_is_refused(fitted):
     assert "newer sv-tools" in refused("weight", "data", "counts", "out")
 
 
-def test_channel_classifier_labels_unseen_speakers(speech, tmp_path):
+def test_channel_classifier_labels_unseen_speakers(tmp_path):
+    sides = {f"s{n // 2}-{n % 2}": (-0.5, 0.5)[n % 2] for n in range(16)}  # each side's simulated tilt
+    for seed, (side, tilt) in enumerate(sides.items()):
+        soundfile.write(tmp_path / f"{side}.wav", np.convolve(bursts(5, seed=seed) / 32768, [1, tilt]), 8000)
+    speech = write(
+        tmp_path / "data",
+        utt2spk=[f"{side} {side[:2]}" for side in sides],
+        wav__scp=[f"{side} {tmp_path}/{side}.wav" for side in sides],
+        side2channel=[f"{side} {tilt}" for side, tilt in sides.items()],
+    )
     sv("make-protocol", speech, tmp_path / "protocol")
     sv("extract-mfcc", "--normalise=none", speech, tmp_path / "feats")
     sv(
