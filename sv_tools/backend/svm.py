@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 TOLERANCE = 1e-3
 FEW_MODELS = 3
 # With no Gram matrix a round costs far more than a larger working set does.
-_FIRST_IMPOSTORS, _FIRST_WITHOUT_GRAM = 96, 200
+_FIRST_IMPOSTORS, _FIRST_WITHOUT_GRAM = 32, 200
 _STEPS_A_POINT = 5000
 
 
