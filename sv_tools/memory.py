@@ -13,7 +13,10 @@ def memory_limit() -> float:
         os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
         resource.getrlimit(resource.RLIMIT_AS)[0],
     ]
-    limits.append(int(os.environ.get("SLURM_MEM_PER_NODE", 0)) << 20)
+    per_node, per_cpu, cpus = (
+        int(os.environ.get(f"SLURM_{name}", 0)) for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
+    )
+    limits.append((per_node or per_cpu * cpus) << 20)
     cgroup = Path("/sys/fs/cgroup/memory.max")
     if cgroup.exists() and (text := cgroup.read_text().strip()).isdigit():
         limits.append(int(text))

@@ -16,7 +16,8 @@ from sv_tools.formats import kaldi, labels, tables, words
 from sv_tools.formats.audio import Source, stream_audio
 from sv_tools.formats.datadir import read_data_dir
 from sv_tools.formats.splits import read_enrolments
-from sv_tools.formats.tokens import read_tokens, to_tokens
+from sv_tools.formats.token_sources import token_source
+from sv_tools.formats.tokens import to_tokens
 from sv_tools.formats.trials import read_scores, read_trials
 from sv_tools.systems.definition import read_systems
 
@@ -141,7 +142,7 @@ def test_our_archives_read_back_through_kaldis_code_and_pipes(tmp_path):
         assert {key: value.tolist() for key, value in reader} == {
             key: value.tolist() for key, value in matrices.items()
         }
-    assert kaldi.read_matrix("a", f"{path}:{offsets[0]}[1:2,0:1]").tolist() == [[3, 4], [6, 7]]
+    assert kaldi.read_entry("a", f"{path}:{offsets[0]}[1:2,0:1]").tolist() == [[3, 4], [6, 7]]
     with path.open("rb") as archive:
         assert "9 10 11 ]" in shell(
             sys.executable, "-m", "sv_tools", "copy-feats", "ark:-", "ark,t:-", stdin=archive
@@ -203,7 +204,7 @@ def test_sides_of_a_meeting_and_their_words(tmp_path):
         reco2file_and_channel=["meet m A", "solo c 2"],
     )
     assert read_data_dir(tmp_path).speakers == {"solo": "y", "x-meet": "x", "y-meet": "y"}
-    tokens = read_tokens(tmp_path)
+    tokens = token_source(tmp_path).whole()
     assert [tokens.vocabulary[at] for at in tokens.ids] == ["call", "again", "long", "speech", "aside"]
     assert (tokens.offsets.tolist(), tokens.starts[1]) == ([0, 2, 4, 5], 6.5)
 

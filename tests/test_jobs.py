@@ -81,7 +81,7 @@ def test_a_sites_own_runner_and_more_jobs_than_cores(speech, clean, tmp_path):
     (write(tmp_path, runner=script) / "runner").chmod(0o755)
     jackknife(speech, tmp_path / "exp", SYSTEMS, "--nj=4", "--cmd", f"{tmp_path}/runner --mem 2G", *QUICK)
     assert_same_scores(tmp_path / "exp", clean[0])
-    assert any("helped with" in log.read_text() for log in tmp_path.glob("exp/log/shared.*"))
+    assert any("helped with" in log.read_text() for log in tmp_path.glob("exp/log/job.*"))
 
 
 def test_training_shared_between_jobs_gives_the_same_model(speech, tmp_path):
@@ -123,8 +123,8 @@ def test_a_killed_job_fails_the_recipe_with_its_log_and_cause(slow, tmp_path):
     said = run.communicate(timeout=20)[0]
     assert (
         run.returncode
-        and "Job 1 of 'shared' failed in extract-mfcc" in said
-        and "shared.1.log" in said
+        and "Job 1 failed in extract-mfcc" in said
+        and "job.1.log" in said
         and "want of memory" in said
     )
     wait_for(lambda: not members(run), 10)
@@ -157,5 +157,5 @@ for way in ("cancel", "interrupt"):
     shell(SHARED / "bin/with-slurm", "python", "-c", script, cwd=ROOT / "tests")
     said = json.loads((tmp_path / "said.json").read_text())
     assert_same_scores(tmp_path / "exp", clean[0])
-    assert "CANCELLED" in said["cancel"][0] and "log/shared." in said["cancel"][0]
+    assert "CANCELLED" in said["cancel"][0] and "log/job." in said["cancel"][0]
     assert said["cancel"][1] and said["interrupt"][1]

@@ -151,7 +151,7 @@ def test_the_recipe_fails_on_a_transform_that_saw_test_speakers(texts, tmp_path)
     said = jackknife(texts, tmp_path / "exp", str(tmp_path / "leaky.conf"), succeeds=False)
     assert (
         "fitted on speakers under test" in said
-        and "splits.1.log" in said
+        and "job.1.log" in said
         and not (tmp_path / "exp/scores/leaky.txt").exists()
     )
 

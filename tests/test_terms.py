@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 
 from sv_tools.arrays import offsets_of
 from sv_tools.backend.weighting import fit_term_weights
-from sv_tools.formats.vectors import counted
+from sv_tools.formats.labels import read_token_file
+from sv_tools.formats.token_sources import token_source
+from sv_tools.formats.vectors import Reader, counted
 from sv_tools.settings import Counting, Weighting
 from sv_tools.tokens.ngrams import count_terms, find_terms
 from sv_tools.tokens.streams import Tokens
@@ -186,3 +188,54 @@ def test_timing_patterns(tmp_path):
         "u 1 so (then a pause of 0.15–0.3 s) so",
     ]
     assert "not NAME or NAME[OFFSET]" in refused("list-terms", "--patterns=colour", tmp_path)
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_counts_made_in_parts_equal_those_of_the_whole(timed, tmp_path, monkeypatch):
+    """Shuffled lines of two-channel calls with two speakers on each channel, and one silent side."""
+    rng = np.random.default_rng(0)
+    turns = [
+        (f"u{call}{channel}{turn}", f"call{call}", channel, f"p{channel}{turn % 2}", 10 * turn)
+        for call in range(9)
+        for channel in "AB"
+        for turn in range(4)
+    ]
+    words = {name: [f"w{n}" for n in rng.zipf(1.5, 9 * (name[:3] != "u3A"))] for name, *_ in turns}
+    files = {
+        "utt2spk": [f"{name} {speaker}" for name, _, _, speaker, _ in turns],
+        "segments": [f"{name} {call}{channel} {at} {at + 9}" for name, call, channel, _, at in turns],
+        "reco2file_and_channel": sorted({f"{call}{side} {call} {side}" for _, call, side, _, _ in turns}),
+        "text": [" ".join([name, *own]) for name, own in words.items()],
+        "words__ctm": [
+            f"{call} {channel} {at + place} {rng.uniform(0.1, 0.9):.2f} {word}"
+            for name, call, channel, _, at in turns
+            for place, word in enumerate(words[name])
+        ],
+    }
+    data = write(tmp_path / "data", **{name: rng.permutation(lines) for name, lines in files.items()})
+    options = Counting(patterns=("word+pause",) * timed)
+    whole = token_source(data, timed).whole()
+    expected = counted(whole.sides, count_terms(options, whole))
+    monkeypatch.setattr("sv_tools.formats.token_sources.TOKENS_A_PART", 60)
+    monkeypatch.setattr("sv_tools.formats.counts.KEYS_AT_ONCE", 100)
+    monkeypatch.setattr("sv_tools.formats.tables._BLOCK", 500)
+    assert len(token_source(data, timed).parts) > 5
+    sources = [data]
+    if timed:
+        sv("read-tokens", data, tmp_path / "tokens")
+        sources.append(tmp_path / "tokens")
+    for source in sources:
+        sv("count-ngrams", f"--patterns={' '.join(options.patterns)}", source, tmp_path / "counts")
+        found = Reader().lineage(tmp_path / "counts").source
+        assert (np.diff(found.digests) >= 0).all()
+        found = found.take(found.rows(expected.ids))
+        np.testing.assert_array_equal(found.terms.keys, expected.terms.keys)
+        np.testing.assert_array_equal(found.matrix.toarray(), expected.matrix.toarray())
+        np.testing.assert_array_equal(found.digests, expected.digests)
+
+
+def test_ctm_alternatives_may_span_blocks(tmp_path, monkeypatch):
+    lines = ["* * <ALT_BEGIN>", "1 1 yes", "* * <ALT>", "1 1 no", "2 1 never", "* * <ALT_END>", "3 1 then"]
+    path = write(tmp_path, a__ctm=[f"a 1 {line}" for line in lines]) / "a.ctm"
+    monkeypatch.setattr("sv_tools.formats.tables._BLOCK", 1)
+    assert read_token_file(path)["token"].to_list() == ["yes", "then"]

@@ -31,7 +31,6 @@ require data exp systems
 [[ ${SV_TOOLS_LOCKED-} == "$exp" ]] || SV_TOOLS_LOCKED=$exp exec sv-tools lock "$exp" bash "$0" "$@"
 
 wanted() { ((stage <= $1 && $1 <= stop_stage)); }
-run_phase() { sv-tools run-phase --nj "$nj" --cmd "$cmd" "$exp" "$1"; }
 
 # Stages 0 and 1 always run: they are quick, and they are what notices a changed input.
 # 0: folds, models and trials, and a split for each fold.
@@ -42,20 +41,23 @@ sv-tools make-protocol ${rest[@]+"${rest[@]}"} "$data" "$exp/protocol"
 sv-tools plan --systems "$systems" --set "$set" --conf "$recipes/../conf/systems" \
   --by "$by" --fuse="$fuse" ${fusion:+--fusion "$fusion"} "$data" "$exp"
 
+phases=()
+
 # 2: front ends, which fit nothing and serve every split.
-if wanted 2; then run_phase shared; fi
+if wanted 2; then phases+=(shared); fi
 
 # 3: for each split, fit transforms on its background, train its models and score its trials.
-if wanted 3; then run_phase splits; fi
+if wanted 3; then phases+=(splits); fi
 
 # 4: pool the splits' scores, and combine each system's streams.
-if wanted 4; then run_phase systems; fi
+if wanted 4; then phases+=(systems); fi
 
 # 5: calibrate and fuse each fold, by what the other folds teach.
-if wanted 5; then run_phase fusion; fi
+if wanted 5; then phases+=(fusion); fi
 
 # 6: results and report.
-if wanted 6; then
-  run_phase report
-  sv-tools show-results "$exp"
-fi
+if wanted 6; then phases+=(report); fi
+
+# One job array runs them all, so a cluster's queue is joined once. A step starts when its inputs are there.
+sv-tools run-phase --nj "$nj" --cmd "$cmd" "$exp" ${phases[@]+"${phases[@]}"}
+if wanted 6; then sv-tools show-results "$exp"; fi

@@ -152,8 +152,7 @@ def _space(options: Nap, vectors: Vectors, background: Array) -> Space:
         if fits:
             kernel = vectors.plain_gram.take(background, axis=0).take(background, axis=1)
             return Space(lambda rows: rows @ kernel, None, count, count)
-        data = vectors.matrix[background]
-        return Space(lambda rows: products.through_weights(rows, data, data), None, count, count)
+        return Space(products.gram_operator(vectors.matrix[background]), None, count, count)
 
     def lift(rows: Array) -> Array:
         spread = np.zeros((len(rows), len(vectors.ids)), np.float32)  # spares a copy of the background

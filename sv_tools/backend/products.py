@@ -1,5 +1,6 @@
 """Products of rows, sparse or dense."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,18 @@ def gram(matrix: Matrix) -> Array:
         block = gather_columns(columns.indptr, columns.indices, columns.data, chosen[part], count)
         products += block.T @ block
     return products
+
+
+def gram_operator(matrix: Matrix) -> Callable[[Array], Array]:
+    """rows → rows @ matrix @ matrix.T, with no Gram matrix. By columns, lookups stay in a small array."""
+    columns = matrix.tocsc() if sparse.issparse(matrix) else matrix
+    parts = [columns[:, part] for part in blocks(columns.shape[1], 1 << 15)]
+
+    def multiply(rows: Array) -> Array:
+        turned = np.ascontiguousarray(rows.T, np.float32)
+        return np.asarray(sum(part @ (part.T @ turned) for part in parts)).T.copy()
+
+    return multiply
 
 
 def combine(coefficients: Any, matrix: Matrix) -> Array:

@@ -40,7 +40,7 @@ _SECTIONS = {
     "Used by recipes": {
         "lock": "Run a command while holding an experiment folder's lock.",
         "plan": "Work out which of an experiment's steps are missing or stale.",
-        "run-phase": "Run one phase of the plan as a job array.",
+        "run-phase": "Run phases of the plan as one job array.",
         "show-results": "Put an experiment's results in place, and print them.",
         "run-local": "A job runner for this machine, in the manner of Kaldi's run.pl.",
         "run-slurm": "A job runner for Slurm, in the manner of Kaldi's slurm.pl.",

@@ -1,5 +1,3 @@
-import logging
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,15 +11,11 @@ class Jobs:
     cmd: str = option("", "The job runner; by default sv-tools run-local.")
 
 
-@command(Jobs, "EXP", "phase")
-def main(settings: Jobs, exp: Path, phase: str) -> None:
-    """It calls `CMD JOB=1:N EXP/log/PHASE.JOB.log ...`, unless there is nothing to do."""
+@command(Jobs, "EXP", "[phases]...")
+def main(settings: Jobs, exp: Path, phases: tuple[str, ...]) -> None:
+    """It calls `CMD JOB=1:N EXP/log/job.JOB.log ...` once, unless there is nothing to do."""
     from sv_tools.jobs.launch import launch
     from sv_tools.systems.plan import read_phase
 
-    if tasks := read_phase(exp, phase):
-        began = time.monotonic()
-        launch(phase, tasks, settings.cmd, settings.nj, exp / "log", exp / "work" / phase)
-        logging.getLogger(__name__).info(
-            "%s: %d steps in %.0f s", phase, sum(map(len, tasks)), time.monotonic() - began
-        )
+    if pending := {phase: tasks for phase in phases if (tasks := read_phase(exp, phase))}:
+        launch("job", pending, settings.cmd, settings.nj, exp / "log", exp / "work/job")

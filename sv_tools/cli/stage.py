@@ -30,14 +30,16 @@ def stage_command(stage: Stage) -> click.Command:
         elif nj > 1 or cmd:
             from sv_tools.jobs.launch import launch
 
-            launch(stage.name, [[step]], cmd, nj, step.output.resolve().parent / "log", step.output)
+            launch(
+                stage.name, {stage.name: [[step]]}, cmd, nj, step.output.resolve().parent / "log", step.output
+            )
         else:
             from sv_tools.stages.work import run_alone
 
             run_alone(step)
 
     extra = [click.Option([f"--{role}"], type=PATH, help=text) for role, text in stage.optional.items()]
-    if stage.join_after is not None:
+    if stage.sharing:
         extra.append(
             click.Option(
                 ["--nj"], type=click.IntRange(1), default=1, metavar="N", help="Jobs to share the work."

@@ -7,7 +7,7 @@ import numpy as np
 
 from sv_tools.formats.audio import stream_audio
 from sv_tools.formats.datadir import read_data_dir
-from sv_tools.formats.tokens import read_tokens
+from sv_tools.formats.token_sources import token_source
 from sv_tools.stages.recordings import cut, recordings_of
 from sv_tools.stages.work import warn_empty
 
@@ -24,7 +24,7 @@ def survey(path: Path, channel: str | None) -> list[str]:
         lines.append(f"{label}: {len(set(labels.values()))} values on {len(labels)} sides")
     for name, timed in [("text", False), ("words.ctm", True)]:
         if data.has(name):
-            tokens = read_tokens(path, timed)
+            tokens = token_source(path, timed).whole()
             warn_empty(tokens.sides, np.diff(tokens.offsets), f"words in {name}")
             lines.append(f"{name}: {len(tokens.ids)} words, {len(tokens.vocabulary)} different")
     if data.has("wav.scp"):

@@ -1,5 +1,6 @@
 """Kaldi data directories: which utterances make each side, and the sides' labels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,9 +16,8 @@ GENDERS = {"m": "m", "male": "m", "man": "m", "f": "f", "female": "f", "woman": 
 @dataclass
 class DataDir:
     path: Path
-    utterances: (
-        pl.DataFrame
-    )  # utterance, speaker, recording, start, end (-1: to the end), side; in time order
+    # utterance, speaker, recording, start, end (-1: to the end) and side; each side in time order
+    utterances: pl.DataFrame
 
     @cached_property
     def speakers(self) -> dict[str, str]:
@@ -91,10 +91,17 @@ class DataDir:
         sources = dict(table.select("recording", "source").iter_rows())
         return self._covering("wav.scp", sources, set(self.recordings.values()), "recordings")
 
-    def transcripts(self) -> pl.DataFrame:
-        """The utterances with their `text`."""
-        path = self.require("text", "transcripts")
-        text = tables.read_keyed_lines(path, "utterance", "text")
+    def only(self, sides: Sequence[str]) -> "DataDir":
+        part = DataDir(self.path, self.utterances.filter(pl.col("side").is_in(sides)))
+        part.channels = {
+            name: self.channels[name] for name in part.recordings.values() if name in self.channels
+        }
+        return part
+
+    def transcripts(self, lines: pl.DataFrame | None = None) -> pl.DataFrame:
+        """The utterances with their `text`, from the whole file or from these lines of it."""
+        path, names = self.require("text", "transcripts"), ("utterance", "text")
+        text = tables.read_keyed_lines(path, *names) if lines is None else tables.keyed(path, lines, names)
         unknown = text.join(self.utterances, on="utterance", how="anti")
         tables.refuse(
             path, unknown, "the utterance '{utterance}' is not in utt2spk. Add it there, or remove it here."

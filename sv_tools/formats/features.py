@@ -97,28 +97,28 @@ def _from_kaldi(path: Path) -> FeatureSet:
 
     data = read_data_dir(path)
     script = data.require("feats.scp", "this stage; run extract-mfcc and give its output instead")
-    locations = dict(tables.read_keyed_lines(script, "utterance", "location").drop("line").iter_rows())
+
+    def locations_in(table: Path) -> dict[str, str]:
+        return dict(tables.read_keyed_lines(table, "utterance", "location").drop("line").iter_rows())
+
+    locations, marked = locations_in(script), locations_in(path / "vad.scp") if data.has("vad.scp") else {}
     if missing := [name for name in data.utterances["utterance"] if name not in locations]:
         raise InputError(
             f"{script} has no line for {some(missing)}. Compute their features, or remove them from utt2spk."
         )
-    marks = (
-        dict(kaldi.read_table(kaldi.specifier_of(path / "vad.scp"), vectors=True))
-        if data.has("vad.scp")
-        else {}
-    )
     sides = data.utterances.group_by("side", maintain_order=True).agg("utterance", "start").rows()
     widths: set[int] = set()
 
     def utterance(name: str, start: float) -> Utterance:
-        frames = kaldi.read_matrix(name, locations[name])
+        frames = kaldi.read_entry(name, locations[name])
+        speech = kaldi.read_entry(name, marked[name], vector=True) > 0 if name in marked else None
         widths.update(frames.shape[1:] if len(frames) else [])
-        if len(widths) > 1 or len(marks.get(name, frames)) != len(frames):
+        if len(widths) > 1 or (speech is not None and len(speech) != len(frames)):
             raise InputError(
                 f"{script}: '{name}' differs in size from the other features, or from vad.scp. "
                 "Compute them all alike."
             )
-        return Utterance(start, frames, marks[name] > 0 if name in marks else None)
+        return Utterance(start, frames, speech)
 
     def read(side: int) -> SideFeatures:
         utterances = [utterance(name, start) for name, start in zip(*sides[side][1:], strict=True)]

@@ -54,12 +54,13 @@ def read_table(specifier: str, *, vectors: bool) -> Iterator[tuple[str, Array]]:
         raise _unreadable(specifier, error) from error
 
 
-def read_matrix(key: str, location: str) -> Array:
-    """The matrix at a script file's `archive:offset[range]`."""
+def read_entry(key: str, location: str, *, vector: bool = False) -> Array:
+    """The matrix or vector at a script file's `archive:offset[range]`."""
     import kaldi_native_io as kio
 
     try:
-        return _finite(location, key, np.array(kio.FloatMatrix.read(location).numpy()))
+        stored = (kio.FloatVector if vector else kio.FloatMatrix).read(location)
+        return _finite(location, key, np.array(stored.numpy()))
     except (RuntimeError, UnicodeDecodeError) as error:
         raise _unreadable(f"'{key}' at {location}", error) from error
 

@@ -5,7 +5,7 @@ and `stretch`, which changes from one utterance to the next.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 import polars as pl
@@ -33,20 +33,21 @@ def _frame(rows: Iterable[Row]) -> pl.DataFrame:
     return pl.DataFrame(list(rows), SCHEMA, orient="row")
 
 
-def _first_alternatives(rows: pl.DataFrame) -> pl.DataFrame:
-    mark = pl.col("4").str.to_uppercase()
-    state = pl.when(mark == "<ALT>").then(True).when(mark.is_in(["<ALT_BEGIN>", "<ALT_END>"])).then(False)
-    return rows.filter(~state.forward_fill().fill_null(False) & state.is_null())
-
-
-def read_ctm(path: Path) -> pl.DataFrame:
+def ctm_blocks(path: Path) -> Iterator[pl.DataFrame]:
     """Confidences and `;tags` are ignored, and of NIST's alternatives the first is taken."""
-    rows = pl.concat(tables.field_blocks(path, 5))
-    tables.refuse(
-        path, rows.filter(pl.col("4").is_null()), "expected 'file channel start duration token', as in CTM."
-    )
-    if (rows["2"] == "*").any():
-        rows = _first_alternatives(rows).filter(pl.col("4") != "@")
+    mark, alternatives, in_later = pl.col("4").str.to_uppercase(), False, False
+    state = pl.when(mark == "<ALT>").then(True).when(mark.is_in(["<ALT_BEGIN>", "<ALT_END>"])).then(False)
+    for rows in tables.field_blocks(path, 5):
+        short = rows.filter(pl.col("4").is_null())
+        tables.refuse(path, short, "expected 'file channel start duration token', as in CTM.")
+        alternatives |= (rows["2"] == "*").any()
+        if alternatives and rows.height:
+            later = rows.select(state.forward_fill().fill_null(in_later)).to_series()
+            rows, in_later = rows.filter(~later, state.is_null(), mark != "@"), later[-1]
+        yield _ctm_rows(path, rows)
+
+
+def _ctm_rows(path: Path, rows: pl.DataFrame) -> pl.DataFrame:
     rows = rows.rename({"0": "file", "1": "channel", "2": "start", "3": "duration", "4": "token"})
     rows = tables.with_numbers(path, rows, "start", "duration")
     tables.refuse(
@@ -147,7 +148,7 @@ def text_rows(lines: pl.DataFrame) -> pl.DataFrame:
 def read_token_file(path: Path, phones: bool = False, tier: str | None = None) -> pl.DataFrame:
     match path.suffix.lower():
         case ".ctm":
-            return read_ctm(path)
+            return pl.concat(ctm_blocks(path))
         case ".textgrid":
             return read_textgrid(path, phones, tier)
         case ".lab" | ".rec" | ".mlf":
@@ -162,8 +163,14 @@ def read_token_file(path: Path, phones: bool = False, tier: str | None = None) -
 
 def token_files(source: Path) -> list[Path]:
     """The file itself, or the token files below a folder."""
-    return (
-        sorted(path for path in source.rglob("*") if path.suffix.lower() in SUFFIXES)
-        if source.is_dir()
-        else [source]
-    )
+    if not source.is_dir():
+        return [source]
+    return sorted(path for path in source.rglob("*") if path.suffix.lower() in SUFFIXES)
+
+
+def token_blocks(files: Iterable[Path], phones: bool, tier: str | None) -> Iterator[pl.DataFrame]:
+    yield pl.DataFrame(schema=SCHEMA)
+    for path in files:
+        yield from (
+            ctm_blocks(path) if path.suffix.lower() == ".ctm" else [read_token_file(path, phones, tier)]
+        )

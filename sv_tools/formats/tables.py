@@ -172,24 +172,27 @@ def named_fields(path: Path, block: pl.DataFrame, names: Sequence[str]) -> pl.Da
 def read_table(path: Path, *names: str) -> pl.DataFrame:
     """A table with exactly these fields, in which the first names each row."""
     frame = named_fields(path, pl.concat(field_blocks(path, len(names) + 1)), names)
-    return _keyed(path, frame, names)
+    return keyed(path, frame, names)
 
 
-def read_keyed_lines(path: Path, key: str, rest: str, *, repeats: bool = False) -> pl.DataFrame:
-    """A table of a key and the rest of its line, which may be empty."""
-    frames = [pl.DataFrame(schema={"line": pl.UInt32, key: pl.String, rest: pl.String})]
+def keyed_line_blocks(path: Path, key: str, rest: str) -> Iterator[pl.DataFrame]:
+    """Blocks of rows with `line`, a key, and the rest of the line, which may be empty."""
+    yield pl.DataFrame(schema={"line": pl.UInt32, key: pl.String, rest: pl.String})
     for first, block, delimiter in _blocks(path):
         text = block if delimiter is None else _spaced(block, delimiter).decode()
         lines = pl.Series("text", text.split("\n")).to_frame().with_row_index("line", first)
         parts = pl.col("text").str.strip_chars().str.replace(r"\s+", " ").str.splitn(" ", 2)
         frame = lines.select("line", parts.struct.rename_fields([key, rest])).unnest("text")
-        frames.append(
-            frame.filter(~pl.col(key).str.contains("^(#|;;|$)")).with_columns(pl.col(rest).fill_null(""))
-        )
-    return pl.concat(frames) if repeats else _keyed(path, pl.concat(frames), (key, rest))
+        yield frame.filter(~pl.col(key).str.contains("^(#|;;|$)")).with_columns(pl.col(rest).fill_null(""))
 
 
-def _keyed(path: Path, frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+def read_keyed_lines(path: Path, key: str, rest: str, *, repeats: bool = False) -> pl.DataFrame:
+    frame = pl.concat(keyed_line_blocks(path, key, rest))
+    return frame if repeats else keyed(path, frame, (key, rest))
+
+
+def keyed(path: Path, frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    """One row for each value of the first name. Repeated rows must agree."""
     key = names[0]
     if frame[key].n_unique() < frame.height:
         frame = frame.unique(list(names), keep="first", maintain_order=True)

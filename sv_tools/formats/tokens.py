@@ -1,4 +1,4 @@
-"""Token streams from data directories, single files and stored CTM."""
+"""Between the rows of token files and token streams: placing them in sides, and writing CTM."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,9 +8,9 @@ import polars as pl
 
 from sv_tools.arrays import Array, offsets_of
 from sv_tools.errors import InputError, some
-from sv_tools.formats import labels, store, tables
+from sv_tools.formats import labels, tables
 from sv_tools.formats.channels import channel_number
-from sv_tools.formats.datadir import DataDir, read_data_dir
+from sv_tools.formats.datadir import DataDir
 from sv_tools.formats.words import words_of
 from sv_tools.settings import TokenImport
 from sv_tools.tokens.streams import END, START, Tokens
@@ -148,44 +148,8 @@ def with_segments(data: DataDir, rows: pl.DataFrame, source: Path) -> pl.DataFra
 
 def read_label_rows(data: DataDir, options: TokenImport) -> pl.DataFrame:
     source = data.require(options.source, "tokens")
-    files = [
-        labels.read_token_file(path, options.phones, options.tier) for path in labels.token_files(source)
-    ]
-    return with_segments(data, pl.concat([pl.DataFrame(schema=labels.SCHEMA), *files]), source)
-
-
-def import_tokens(data: DataDir, options: TokenImport) -> Tokens:
-    return to_tokens(read_label_rows(data, options), list(data.speakers), words=not options.phones)
-
-
-def transcript_name(data: Path, timed: bool) -> str | None:
-    """The file of a data directory that word systems read, if it has one."""
-    return next((name for name in ["text", "words.ctm"][timed:] if (data / name).exists()), None)
-
-
-def read_tokens(path: Path, timed: bool = False) -> Tokens:
-    """A stage's stored tokens, or a data directory's words."""
-    if (path / store.RECORD).exists() and not (path / "utt2spk").exists():
-        record = store.read_record(path, "tokens")
-        rows = labels.read_ctm(path / "tokens.ctm").rename({"file": "side"})
-        if not record.details["timed"]:
-            if timed:
-                raise InputError(
-                    f"{path} has no times, and these patterns need them. Use a CTM or TextGrid source."
-                )
-            rows = rows.with_columns(start=None)
-        return to_tokens(rows, (path / "sides").read_text(encoding="utf-8").split(), words=False)
-    data = read_data_dir(path)
-    match transcript_name(path, timed):
-        case "text":
-            rows = labels.text_rows(data.transcripts().select("text", file="side"))
-            return to_tokens(rows.rename({"file": "side"}), list(data.speakers), words=True)
-        case "words.ctm":
-            return import_tokens(data, TokenImport())
-    raise InputError(
-        f"{path} has no {'words.ctm' if timed else 'text or words.ctm'}. "
-        "Add it, or run word-decode on the audio."
-    )
+    blocks = labels.token_blocks(labels.token_files(source), options.phones, options.tier)
+    return with_segments(data, pl.concat(blocks), source)
 
 
 def one_side(path: Path, channel: str | None = None) -> pl.DataFrame:

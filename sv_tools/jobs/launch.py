@@ -3,23 +3,30 @@
 import contextlib
 import json
 import logging
+import math
 import os
 import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from sv_tools.errors import InputError
 from sv_tools.formats import store
 from sv_tools.jobs.array import ALLOCATION_VARIABLES, THREAD_VARIABLES
 from sv_tools.jobs.locks import is_held, locked
-from sv_tools.stages.step import Step
+from sv_tools.stages.step import Step, Task, done_mark
 
 log = logging.getLogger(__name__)
 
+Phases = Mapping[str, Sequence[Task]]
 LOCAL = "sv-tools run-local"
+# Seconds that a runner gets to end, once the outcome is known. It may be waiting for jobs that are still
+# queued; and Kaldi's wait minutes, or for ever, for a job that was killed.
+GRACE = 15
 SELF = [sys.executable, "-P", "-m", "sv_tools"]
 
 
@@ -36,7 +43,7 @@ def _lines(path: Path) -> list[str]:
 
 
 @contextlib.contextmanager
-def _progress(total: int) -> Iterator[object]:
+def _progress(total: int) -> Iterator[Any]:
     if not sys.stderr.isatty():
         yield None
         return
@@ -46,20 +53,24 @@ def _progress(total: int) -> Iterator[object]:
         yield bar
 
 
-def _unfinished(run: Path, tasks: Sequence[Sequence[Step]]) -> dict[int, Step]:
+def _unfinished(run: Path, tasks: Sequence[Task]) -> dict[int, Step]:
     """Job -> the step that it began and did not finish, for jobs that have ended."""
     jobs: dict[int, Step] = {}
     for number, task in enumerate(tasks):
-        owner = "".join(_lines(run / f"task-{number}.job"))
-        if owner and not is_held(run / f"task-{number}.lock"):
-            left = [step for step in task if not (run / f"{step.fingerprint}.done").exists()]
-            jobs |= {int(owner): left[0]} if left else {}
+        claim = run / f"task-{number}.job"
+        if not (run / done_mark(task[-1])).exists() and claim.exists():
+            ended = not is_held(claim.with_suffix(".lock"))
+            if ended and (left := [step for step in task if not (run / done_mark(step)).exists()]):
+                jobs[int(claim.read_text() or 1)] = left[0]
     return jobs
 
 
-def _wait(runner: "subprocess.Popen[bytes]", run: Path, tasks: Sequence[Sequence[Step]]) -> dict[int, Step]:
-    """Wait for the runner. Returns the jobs that failed first; the others are then told to stop."""
+def _wait(runner: "subprocess.Popen[bytes]", run: Path, phases: Phases) -> tuple[dict[int, Step], bool]:
+    """The jobs that failed first (the others are then told to stop), and whether every step is done."""
     failed: dict[int, Step] = {}
+    began, tasks = time.monotonic(), [task for own in phases.values() for task in own]
+    pending = {name: {done_mark(step) for task in own for step in task} for name, own in phases.items()}
+    deadline = math.inf
     with _progress(sum(map(len, tasks))) as bar:
         while True:
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -70,26 +81,41 @@ def _wait(runner: "subprocess.Popen[bytes]", run: Path, tasks: Sequence[Sequence
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     runner.wait(1)
                 (run / "stop").touch()
-            if ended:
-                return failed
+            done = {path.name for path in run.glob("*.done")}
             if bar is not None:
-                bar.update(len(list(run.glob("*.done"))) - bar.n)  # type: ignore[attr-defined]
+                bar.update(len(done) - bar.n)
+                bar.clear()
+            for name in [name for name, marks in pending.items() if marks <= done]:
+                count, seconds = len(pending.pop(name)), time.monotonic() - began
+                log.info("%s: %d step%s done after %.0f s", name, count, "s" * (count > 1), seconds)
+            if failed or not pending:
+                deadline = min(deadline, time.monotonic() + GRACE)
+            if ended or time.monotonic() > deadline:
+                return failed, not pending
+            if bar is not None:
+                bar.refresh()
 
 
-def _failure(name: str, job: int, step: Step | None, path: Path) -> InputError:
-    lines = [line for line in _lines(path) if line.strip() and not line.startswith("# Accounting")]
-    errors = [line for line in lines[:-1] if line.startswith("Error: ")]
-    ending = [
-        line for line in lines[-1:] if not re.fullmatch(r"# Ended \(code \d+\)", line)
-    ]  # how the runner saw it
-    causes = (errors or lines[-8:-1]) + ending or ["(The log is empty.)"]
+def _failure(job: int, step: Step | None, path: Path) -> InputError:
+    lines = _lines(path)
+    endings = [line for line in lines if line.startswith(("# Ended", "# Finished"))]
+    said = [line for line in lines if line.strip() and not line.startswith("#")]
+    causes = [line for line in said if line.startswith("Error: ")] or said[-7:]
+    if not endings:  # Kaldi's runners keep what the scheduler said apart
+        causes += _lines(path.parent.parent / "q" / path.name.replace(f".{job}.", "."))[-2:]
+        causes.append("It left no exit status, so it was cancelled, ran out of time or lost its machine.")
+    elif re.search(r"(status|code) 137|signal 9\)", endings[-1]) and "memory" not in endings[-1]:
+        causes.append("It was killed, perhaps for want of memory.")
+    elif "): " in endings[-1] or not causes:
+        causes.append(endings[-1])
     during = f" in {step.name}" if step else ""
-    return InputError(f"Job {job} of '{name}' failed{during}. Its log is {path}:\n  " + "\n  ".join(causes))
+    return InputError(f"Job {job} failed{during}. Its log is {path}:\n  " + "\n  ".join(causes))
 
 
-def launch(name: str, tasks: Sequence[Sequence[Step]], cmd: str, jobs: int, logs: Path, beside: Path) -> None:
-    """Run the tasks. `beside` is any path on the outputs' file system, which all jobs must see."""
-    if not any(step.stage.join_after is not None for task in tasks for step in task):
+def launch(name: str, phases: Phases, cmd: str, jobs: int, logs: Path, beside: Path) -> None:
+    """Run the tasks as one array. `beside` is any path on the outputs' file system, which all jobs see."""
+    tasks = [task for own in phases.values() for task in own]
+    if not any(step.stage.sharing for task in tasks for step in task):
         jobs = min(jobs, len(tasks))
     logs.mkdir(parents=True, exist_ok=True)
     log_of = {job: logs / f"{name}.{job}.log" for job in range(1, jobs + 1)}
@@ -116,22 +142,22 @@ def launch(name: str, tasks: Sequence[Sequence[Step]], cmd: str, jobs: int, logs
             env=environment,
         )
         try:
-            failed = _wait(runner, run, tasks)
+            failed, complete = _wait(runner, run, phases)
+            status = runner.poll()
         finally:
             if runner.poll() is None:
                 runner.terminate()
                 runner.wait()
-        complete = all((run / f"{step.fingerprint}.done").exists() for task in tasks for step in task)
     lines = {job: _lines(path) for job, path in log_of.items()}
     for warning in dict.fromkeys(
         line for own in lines.values() for line in own if line.startswith("Warning: ")
     ):
         log.warning("%s", warning.removeprefix("Warning: "))
-    if failed or runner.returncode or not complete:
+    if failed or status or not complete:
         unsound = (
             job
             for job, own in lines.items()
             if not any(re.match(r"# (Ended \(code 0\)|Finished .* status 0)", line) for line in own)
         )
         job = min(failed, default=None) or next(unsound, 1)
-        raise _failure(name, job, failed.get(job), log_of[job])
+        raise _failure(job, failed.get(job), log_of[job])

@@ -3,22 +3,13 @@
 import shlex
 import subprocess
 import time
+from collections.abc import Iterator
 
 from sv_tools.errors import InputError
 from sv_tools.jobs.array import JobArray
 
 _ENDED = frozenset(
-    {
-        "BOOT_FAIL",
-        "CANCELLED",
-        "COMPLETED",
-        "DEADLINE",
-        "FAILED",
-        "NODE_FAIL",
-        "OUT_OF_MEMORY",
-        "PREEMPTED",
-        "TIMEOUT",
-    }
+    "BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED NODE_FAIL OUT_OF_MEMORY PREEMPTED TIMEOUT".split()
 )
 _REMEDIES = {"OUT_OF_MEMORY": ". Raise --mem in --cmd", "TIMEOUT": ". Raise --time in --cmd"}
 _SUCCEEDED = "# Succeeded"
@@ -51,11 +42,10 @@ def _submit(array: JobArray) -> str:
     return done.stdout.strip().partition(";")[0]
 
 
-def _wait(job_id: str) -> dict[int, str]:
-    """Each job's last known state. Slurm forgets a job some minutes after it ends."""
-    states: dict[int, str] = {}
-    pause = 0.2
-    while True:
+def _endings(job_id: str, numbers: range) -> Iterator[tuple[int, str]]:
+    """Each job and its last state, as it ends. Slurm forgets a job some minutes after that."""
+    waiting, pause = set(numbers), 0.2
+    while waiting:
         time.sleep(pause := min(pause * 1.1, _SLOWEST_POLL))
         done = subprocess.run(
             ["squeue", "--noheader", "--array", "--states=all", f"--jobs={job_id}", "--format=%K %T"],
@@ -64,32 +54,30 @@ def _wait(job_id: str) -> dict[int, str]:
         )
         if done.returncode and "Invalid job id" not in done.stderr:
             continue  # a busy controller
-        listed = [line.split() for line in done.stdout.splitlines()]
-        states |= {int(number): state for number, state in listed if number.isdecimal()}
-        if all(state in _ENDED for _, state in listed):
-            return states
+        states = dict(line.split() for line in done.stdout.splitlines())
+        # Jobs that are cancelled while still queued may not be listed one by one.
+        absent = "CANCELLED" if _ENDED.issuperset(states.values()) else "PENDING"
+        for number in sorted(waiting):
+            if (state := states.get(str(number), absent)) in _ENDED:
+                waiting.remove(number)
+                yield number, state
 
 
 def run_slurm(array: JobArray) -> None:
     array.log.parent.mkdir(parents=True, exist_ok=True)
     for number in array.numbers:
         array.log_of(number).write_text("")
-    job_id = _submit(array)
+    job_id, failed = _submit(array), []
     try:
-        states = _wait(job_id)
+        for number, state in _endings(job_id, array.numbers):
+            logged = array.log_of(number).read_text(errors="replace").splitlines()
+            if state == "COMPLETED" or _SUCCEEDED in logged:
+                array.end(number, 0)
+            else:
+                array.end(number, 1, f"Slurm job {job_id}_{number} is {state}{_REMEDIES.get(state, '')}.")
+                failed.append(number)
     except BaseException:
         subprocess.run(["scancel", job_id], start_new_session=True)
         raise
-    failed = []
-    for number in array.numbers:
-        state = states.get(number, "CANCELLED")
-        if (
-            state == "COMPLETED"
-            or _SUCCEEDED in array.log_of(number).read_text(errors="replace").splitlines()
-        ):
-            array.end(number, 0)
-        else:
-            array.end(number, 1, f"Slurm job {job_id}_{number} is {state}{_REMEDIES.get(state, '')}.")
-            failed.append(number)
     if failed:
         raise array.fail(failed)

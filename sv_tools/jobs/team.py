@@ -18,8 +18,8 @@ class ShareDoneError(Exception):
 
 
 class Team:
-    def __init__(self, folder: Path, *, leaves_early: bool = False) -> None:
-        self._folder, self._leaves_early, self._calls = folder, leaves_early, 0
+    def __init__(self, folder: Path, last_map: int | None = None) -> None:
+        self._folder, self._last_map, self._calls = folder, last_map, 0
 
     def __call__(self, function: Callable[[T], Arrays], pieces: Sequence[T]) -> list[Arrays]:
         self._calls += 1
@@ -38,6 +38,6 @@ class Team:
                     elif wait:
                         with np.load(stem.with_suffix(".npz")) as stored:
                             results[number] = dict(stored)
-            if self._leaves_early:
+            if self._calls == self._last_map:
                 raise ShareDoneError
         return [results[number] for number in range(len(pieces))]

@@ -14,6 +14,18 @@ _ENROLMENT = ("background", "enroll")
 
 
 @dataclass(frozen=True)
+class Sharing:
+    """How idle jobs help with a step. Joining repeats the step's preparations."""
+
+    # Seconds after the step first divides its work; with 0, they join as soon as it starts.
+    join_after: float = 0
+    last_map: int | None = 1  # they leave the rest to the step's owner; with None they stay to the end
+
+
+_BY_TOKEN_PARTS = Sharing(last_map=2)
+
+
+@dataclass(frozen=True)
 class Stage:
     name: str
     summary: str
@@ -27,10 +39,8 @@ class Stage:
         default_factory=dict
     )  # further roles, given as --ROLE, and their help
     many: bool = False  # the last input may be given several times
-    # Idle jobs join this many seconds after a step first divides its work, or with 0 as soon as it starts.
-    # Joining repeats the step's preparations.
-    join_after: float | None = None
-    maps_once: bool = False
+    sharing: Sharing | None = None
+    changed_in: str = "0.1.0"  # the release that last changed its results; older outputs are stale
 
     @property
     def makes_file(self) -> bool:
@@ -40,9 +50,7 @@ class Stage:
 def _front_end(
     name: str, summary: str, options: type, inputs: str, makes: str, function: str, reads: Any
 ) -> Stage:
-    return Stage(
-        name, summary, options, tuple(inputs.split()), makes, function, reads, join_after=0, maps_once=True
-    )
+    return Stage(name, summary, options, tuple(inputs.split()), makes, function, reads, sharing=Sharing())
 
 
 def _fitted(
@@ -56,7 +64,7 @@ def _fitted(
         makes,
         function,
         lambda _: (*files, "feats.scp", "vad.scp"),
-        join_after=4,
+        sharing=Sharing(4, None),
     )
 
 
@@ -163,7 +171,7 @@ _ALL = [
         "phones",
         "recognisers.train_phones",
         lambda o: (*AUDIO, "utt2spk", "spk2gender", o.labels or "text"),
-        join_after=0,
+        sharing=Sharing(last_map=None),
     ),
     _fitted(
         "train-units",
@@ -182,8 +190,7 @@ _ALL = [
         "tokens",
         "decoding.phone_decode",
         lambda o: AUDIO + _features(o) + ("utt2spk", "spk2gender") * o.gender_dependent,
-        join_after=0,
-        maps_once=True,
+        sharing=Sharing(),
         optional={"genders": "A data directory with spk2gender, where FEATURES is not one."},
     ),
     Stage(
@@ -194,6 +201,7 @@ _ALL = [
         "tokens",
         "terms.clean_phones",
         _audio,
+        sharing=_BY_TOKEN_PARTS,
     ),
     _front_end(
         "word-decode",
@@ -212,6 +220,7 @@ _ALL = [
         "tokens",
         "terms.read_tokens",
         lambda o: (o.source, "reco2file_and_channel"),
+        sharing=_BY_TOKEN_PARTS,
     ),
     Stage(
         "count-ngrams",
@@ -221,8 +230,7 @@ _ALL = [
         "vectors",
         "terms.count_ngrams",
         _words,
-        join_after=0.1,
-        maps_once=True,
+        sharing=_BY_TOKEN_PARTS,
     ),
     Stage(
         "read-vectors",
@@ -303,7 +311,7 @@ _ALL = [
         "scores",
         "models.score",
         lambda _: ("trials", "under-test"),
-        join_after=4,
+        sharing=Sharing(4, None),
     ),
     Stage(
         "pool-scores",
@@ -323,8 +331,7 @@ _ALL = [
         "fusion.fuse",
         lambda _: ("trials", "enroll", "spk2fold", "side2spk"),
         many=True,
-        join_after=0.1,
-        maps_once=True,
+        sharing=Sharing(),
         optional={
             "protocol": "Calibrate each fold on this protocol's other folds.",
             "fusion": "Calibrate as train-fusion learnt.",
@@ -348,8 +355,7 @@ _ALL = [
         "report.report",
         lambda _: ("trials", "enroll", "side2*", "record.json"),
         many=True,
-        join_after=0,
-        maps_once=True,
+        sharing=Sharing(),
         optional={"manifest": "Each system's stages, as the recipe writes them in plan/methods.json."},
     ),
 ]

@@ -16,7 +16,7 @@ from sv_tools.formats.features import FeatureSet, is_data_dir, read_features
 from sv_tools.formats.mixtures import read_recogniser
 from sv_tools.formats.tokens import to_tokens
 from sv_tools.settings import PhoneDecoding, WordDecoding
-from sv_tools.stages.terms import stored_tokens
+from sv_tools.stages.terms import store_part, stored_tokens
 from sv_tools.stages.work import Product, Work, require_same_chain, shards_of
 from sv_tools.tokens import recogniser as words
 from sv_tools.tokens.streams import Tokens
@@ -59,16 +59,16 @@ def phone_decode(options: PhoneDecoding, work: Work) -> Product:
         genders = dict.fromkeys(features.sides, "any")
 
     def decode(shard: tuple[int, slice]) -> Arrays:
-        sides = range(shard[1].start, shard[1].stop)
-        return joined(
-            [
-                recogniser.recognise(features.read(side), genders.get(features.sides[side]), options.penalty)
-                for side in sides
-            ]
+        number, part = shard
+        decoded = [
+            recogniser.recognise(features.read(side), genders.get(features.sides[side]), options.penalty)
+            for side in range(part.start, part.stop)
+        ]
+        return store_part(
+            work, number, phone_tokens(features.sides[part], recogniser.phones, joined(decoded))
         )
 
-    whole = joined(work.map(decode, shards_of(len(features.sides))))
-    product = stored_tokens(phone_tokens(features.sides, recogniser.phones, whole), "phones")
+    product = stored_tokens(work, work.map(decode, shards_of(len(features.sides))), "phones")
     link = {
         "stage": work.step.name,
         "phones": work.records["phones"].fingerprint,
@@ -113,11 +113,13 @@ def word_tokens(sides: Sequence[str], found: Arrays) -> Tokens:
 def word_decode(options: WordDecoding, work: Work) -> Product:
     from sv_tools.stages.recordings import recordings_of
 
-    data = read_data_dir(work["data"])
-    found = joined(
-        work.map(lambda recording: recognised_words(options, recording), recordings_of(data, options.channel))
-    )
-    product = stored_tokens(word_tokens(list(data.speakers), found), "words")
+    recordings = recordings_of(read_data_dir(work["data"]), options.channel)
+
+    def decode(number: int) -> Arrays:
+        sides = sorted({segment.side for segment in recordings[number].segments})
+        return store_part(work, number, word_tokens(sides, recognised_words(options, recordings[number])))
+
+    product = stored_tokens(work, work.map(decode, range(len(recordings))), "words")
     return replace(
         product, chain=[{"stage": work.step.name, "model": options.model, "language": options.language}]
     )

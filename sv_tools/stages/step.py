@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from sv_tools import __version__, options
+from sv_tools import options
 from sv_tools.errors import InputError
 from sv_tools.formats import store
 from sv_tools.resources import MODELS
@@ -44,7 +44,7 @@ class Step:
             [path.stem for path in self.listed("scores")] if self.name in ("report", "train-fusion") else []
         )
         return store.fingerprint(
-            [__version__, store.FORMAT, self.name, self.content, dict(self.input_prints), names]
+            [self.stage.changed_in, store.FORMAT, self.name, self.content, dict(self.input_prints), names]
         )
 
     def listed(self, role: str) -> list[Path]:
@@ -96,6 +96,14 @@ class Step:
             Path(stored["output"]),
             {role: fingerprint for role, (_, fingerprint) in stored["inputs"].items()},
         )
+
+
+Task = list[Step]  # steps that one job runs in order, keeping what it has read
+
+
+def done_mark(step: Step) -> str:
+    """The name of the file by which one job tells the others that a step is finished."""
+    return f"{step.fingerprint}.done"
 
 
 def numbered(role: str, paths: Iterable[Path]) -> dict[str, Path]:

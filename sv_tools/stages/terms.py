@@ -1,7 +1,8 @@
 """read-tokens, clean-phones and count-ngrams."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,40 +10,55 @@ import numpy as np
 
 from sv_tools.acoustic.features import FRAME_SECONDS, SideFeatures
 from sv_tools.acoustic.speech import speech_marks
-from sv_tools.arrays import Array
+from sv_tools.arrays import Array, Arrays, joined
 from sv_tools.errors import InputError, some
-from sv_tools.formats import tokens as token_files
+from sv_tools.formats import counts
 from sv_tools.formats.datadir import read_data_dir
-from sv_tools.formats.features import is_data_dir, read_features
-from sv_tools.formats.vectors import counted, sparse_arrays
+from sv_tools.formats.features import FeatureSet, is_data_dir, read_features
+from sv_tools.formats.token_sources import TokenSource, label_source, token_source
+from sv_tools.formats.tokens import ctm_text
 from sv_tools.formats.words import read_word_list
-from sv_tools.memory import require_memory
 from sv_tools.settings import Counting, Mfcc, PhoneCleaning, TokenImport
 from sv_tools.stages.work import Product, Work, content_order, warn_empty
 from sv_tools.tokens import cleanup
 from sv_tools.tokens.ngrams import count_terms, find_terms, masked
-from sv_tools.tokens.patterns import needs_times, patterns_of
+from sv_tools.tokens.patterns import needs_times
 from sv_tools.tokens.streams import Tokens
 
-MARKING = Mfcc(
-    sample_rate=8000, num_ceps=1, deltas=0, speech="mark", crosstalk=True
-)  # for speech marks alone
+# For speech marks alone.
+MARKING = Mfcc(sample_rate=8000, num_ceps=1, deltas=0, speech="mark", crosstalk=True)
 
 
-def stored_tokens(tokens: Tokens, what: str) -> Product:
-    details = {"timed": tokens.starts is not None, **warn_empty(tokens.sides, np.diff(tokens.offsets), what)}
+def _map_parts(work: Work, source: TokenSource, function: Callable[[int, Tokens], Arrays]) -> list[Arrays]:
+    (dealt,) = work.map(lambda _: {"timed": np.array(source.deal(work.scratch))}, [0])
+    return work.map(
+        lambda number: function(number, source.part(work.scratch, number, bool(dealt["timed"]))),
+        range(len(source.parts)),
+    )
+
+
+def store_part(work: Work, number: int, tokens: Tokens) -> Arrays:
+    (work.scratch / f"{number}.ctm").write_text(ctm_text(tokens), encoding="utf-8")
+    sizes = np.diff(tokens.offsets)
+    return {"sides": np.array(tokens.sides), "sizes": sizes, "timed": np.array([tokens.starts is not None])}
+
+
+def stored_tokens(work: Work, parts: Sequence[Arrays], what: str) -> Product:
+    """From what `store_part` returned."""
+    with (work.folder / "tokens.ctm").open("wb") as whole:
+        whole.writelines((work.scratch / f"{number}.ctm").read_bytes() for number in range(len(parts)))
+    index = joined(parts)
+    sides = index["sides"].tolist()
     return Product(
-        texts={
-            "tokens.ctm": token_files.ctm_text(tokens),
-            "sides": "".join(f"{side}\n" for side in tokens.sides),
-        },
-        details=details,
+        texts={"sides": "".join(f"{side}\n" for side in sides)},
+        details={"timed": bool(index["timed"].all()), **warn_empty(sides, index["sizes"], what)},
     )
 
 
 def read_tokens(options: TokenImport, work: Work) -> Product:
-    product = stored_tokens(token_files.import_tokens(read_data_dir(work["data"]), options), "tokens")
-    return replace(product, chain=[{"stage": work.step.name, "phones": True}] if options.phones else [])
+    parts = _map_parts(work, label_source(read_data_dir(work["data"]), options), partial(store_part, work))
+    chain = [{"stage": work.step.name, "phones": True}] if options.phones else []
+    return replace(stored_tokens(work, parts, "tokens"), chain=chain)
 
 
 def marks_of(side: SideFeatures) -> Array:
@@ -56,23 +72,16 @@ def marks_of(side: SideFeatures) -> Array:
     return np.concatenate(spans)
 
 
-def _speech(source: Path, sides: list[str]) -> list[Array] | None:
-    """From features that mark speech, or a data directory's audio. With neither, segments have already
-    done the choosing."""
+def _marked(source: Path) -> FeatureSet | None:
+    """Features that mark speech, or a data directory's audio. With neither, segments have already done the
+    choosing."""
     if not is_data_dir(source):
-        features = read_features(source)
-    elif (source / "wav.scp").exists():
-        from sv_tools.stages.recordings import audio_features, recordings_of
-
-        features = audio_features(MARKING, 8000, recordings_of(read_data_dir(source), None))
-    else:
+        return read_features(source)
+    if not (source / "wav.scp").exists():
         return None
-    marks = {side: marks_of(features.read(index)) for index, side in enumerate(features.sides)}
-    if missing := [side for side in sides if side not in marks]:
-        raise InputError(
-            f"{source} lacks the sides {some(missing)}. Give the features or data that the phones came from."
-        )
-    return [marks[side] for side in sides]
+    from sv_tools.stages.recordings import audio_features, recordings_of
+
+    return audio_features(MARKING, 8000, recordings_of(read_data_dir(source), None))
 
 
 def clean_phones(options: PhoneCleaning, work: Work) -> Product:
@@ -81,10 +90,19 @@ def clean_phones(options: PhoneCleaning, work: Work) -> Product:
             f"{work['features']} lacks the frames without speech, so its times are lost. "
             "Extract with --speech=mark."
         )
-    tokens = token_files.read_tokens(work["tokens"], timed=True)
-    product = stored_tokens(
-        cleanup.clean_phones(options, tokens, _speech(work["features"], tokens.sides)), "phones"
-    )
+    source, features = token_source(work["tokens"], timed=True), _marked(work["features"])
+    place = {side: index for index, side in enumerate(features.sides if features else source.sides)}
+    if missing := [side for side in source.sides if side not in place]:
+        raise InputError(
+            f"{work['features']} lacks the sides {some(missing)}. "
+            "Give the features or data that the phones came from."
+        )
+
+    def clean(number: int, tokens: Tokens) -> Arrays:
+        marks = [marks_of(features.read(place[side])) for side in tokens.sides] if features else None
+        return store_part(work, number, cleanup.clean_phones(options, tokens, marks))
+
+    product = stored_tokens(work, _map_parts(work, source, clean), "phones")
     return replace(product, chain=work.extended("tokens", **work.step.content))
 
 
@@ -98,17 +116,14 @@ def with_word_lists(tokens: Tokens, lists: dict[str, Any]) -> Tokens:
     )
 
 
-def _countable(options: Counting, source: Path) -> tuple[Tokens, dict[str, Any]]:
-    lists = {
-        name: path and read_word_list(path)
-        for name, path in [("drop_words", options.drop_words), ("keep_words", options.keep_words)]
-    }
-    return with_word_lists(token_files.read_tokens(source, needs_times(options)), lists), lists
+def _word_lists(options: Counting) -> dict[str, Any]:
+    paths = {"drop_words": options.drop_words, "keep_words": options.keep_words}
+    return {name: path and read_word_list(path) for name, path in paths.items()}
 
 
 def listed_terms(options: Counting, source: Path, sides: Sequence[str]) -> Iterator[tuple[str, int, str]]:
     """(side, count, term) for these sides, or for all."""
-    tokens, _ = _countable(options, source)
+    tokens = with_word_lists(token_source(source, needs_times(options)).whole(), _word_lists(options))
     if unknown := set(sides) - set(tokens.sides):
         raise InputError(f"{source} has no side {some(sorted(unknown))}. Check the id.")
     for at, side in enumerate(tokens.sides):
@@ -120,21 +135,24 @@ def listed_terms(options: Counting, source: Path, sides: Sequence[str]) -> Itera
 
 
 def count_ngrams(options: Counting, work: Work) -> Product:
-    tokens, lists = _countable(options, work["tokens"])
-    if not len(tokens.ids):
+    lists = _word_lists(options)
+
+    def count(number: int, tokens: Tokens) -> Arrays:
+        counted = count_terms(options, with_word_lists(tokens, lists))
+        index = counts.write_part(work.scratch, number, counted)
+        stretches = np.bincount(tokens.side_of_token[tokens.opens], minlength=len(tokens.sides))
+        return index | {"sides": np.array(tokens.sides), "stretches": stretches}
+
+    parts = _map_parts(work, token_source(work["tokens"], needs_times(options)), count)
+    index = joined(parts)
+    if not index["amounts"].any():
         raise InputError(f"No side of {work['tokens']} has any tokens. Check the transcripts or the audio.")
-    require_memory(
-        50.0 * len(tokens.ids) * len(patterns_of(options)),
-        f"Counting {len(tokens.ids):,} tokens",
-        "Ask for more memory (--mem), or count fewer orders, patterns or sides.",
+    details = lists | {"one_stretch_a_side": bool(index["stretches"].max() == 1)}
+    details |= warn_empty(index["sides"].tolist(), index["amounts"], "tokens")
+    order = content_order(index)
+    counts.merge_parts(work.scratch, [part["sizes"] for part in parts], order, work.folder)
+    return Product(
+        {name: index[name][order] for name in ("sides", "amounts", "digests")},
+        details=details,
+        chain=work.extended("tokens", **work.step.content),
     )
-    counts = count_terms(options, tokens, work.map)
-    details = lists | {"one_stretch_a_side": bool(tokens.opens.sum() == np.count_nonzero(counts["amounts"]))}
-    details |= warn_empty(tokens.sides, counts["amounts"], "tokens")
-    vectors = counted(tokens.sides, counts).take(content_order(counts))
-    counts |= sparse_arrays(vectors.matrix) | {
-        "sides": np.array(vectors.ids),
-        "amounts": vectors.amounts,
-        "digests": vectors.digests,
-    }
-    return Product(counts, details=details, chain=work.extended("tokens", **work.step.content))

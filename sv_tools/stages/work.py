@@ -53,6 +53,11 @@ class Work:
     def __getitem__(self, role: str) -> Path:
         return self.step.inputs[role]
 
+    @property
+    def scratch(self) -> Path:
+        """For files that the step's jobs pass to one another. A piece may be redone, so it must overwrite."""
+        return self.folder.parent
+
     @cached_property
     def records(self) -> dict[str, store.Record]:
         found = {role: store.find_record(path) for role, path in self.step.inputs.items()}
@@ -109,7 +114,7 @@ def content_order(sides: Arrays) -> Array:
 def shards_of(count: int) -> list[tuple[int, slice]]:
     """Numbered runs of recordings or sides. They do not depend on the number of jobs, so neither do
     results."""
-    return list(enumerate(blocks(count, max(count // 64, 4))))
+    return list(enumerate(blocks(count, min(max(count // 64, 4), 64))))
 
 
 def with_progress(function: Callable[[T], Arrays], pieces: Sequence[T]) -> list[Arrays]:

@@ -14,7 +14,7 @@ from sv_tools.backend.scoring import Cohorts, score_trials
 from sv_tools.errors import InputError
 from sv_tools.formats import store
 from sv_tools.formats.splits import Conditions, Split
-from sv_tools.formats.tokens import read_tokens
+from sv_tools.formats.token_sources import token_source
 from sv_tools.formats.vectors import Reader, read_models
 from sv_tools.settings import Scoring
 from sv_tools.stages.terms import with_word_lists
@@ -168,7 +168,7 @@ class Audit:
                 if counts not in loaded:
                     source = counts.resolve().parent / record.inputs["tokens"]["path"]
                     loaded[counts] = with_word_lists(
-                        read_tokens(source, needs_times(settings_of(record))), record.details
+                        token_source(source, needs_times(settings_of(record))).whole(), record.details
                     )
                 tokens, wanted = loaded[counts], np.array(list(best), np.uint64)
                 parts = (tokens.part(slice(at, at + 1)) for at in map(tokens.sides.index, sides))

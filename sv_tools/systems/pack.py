@@ -19,7 +19,7 @@ from sv_tools.evaluation.metrics import Detection
 from sv_tools.formats import store
 from sv_tools.formats.datadir import DataDir, read_data_dir
 from sv_tools.formats.splits import Conditions, Split
-from sv_tools.formats.tokens import read_tokens, transcript_name
+from sv_tools.formats.token_sources import token_source, transcript_name
 from sv_tools.formats.trials import lookup, read_scores, read_trials
 from sv_tools.settings import Fusion
 from sv_tools.stages.catalogue import DEPLOYED
@@ -114,7 +114,7 @@ def _calibrations(exp: Path, systems: dict[str, dict[str, Any]]) -> tuple[list[d
 def _sketches(data: DataDir, sides: list[str], channel: str | None) -> Sketches:
     sketches: dict[str, Arrays] = {side: {} for side in data.speakers}
     if transcript_name(data.path, timed=False):
-        tokens = read_tokens(data.path)
+        tokens = token_source(data.path).whole()
         sketches = {
             side: {"phrases": own} for side, own in zip(tokens.sides, phrase_sketches(tokens), strict=True)
         }

@@ -43,7 +43,7 @@ class Plan:
         return self.steps.setdefault(step.output, (phase, step))[1]
 
     def _needs_recogniser(self, line: Line) -> bool:
-        from sv_tools.formats.tokens import transcript_name
+        from sv_tools.formats.token_sources import transcript_name
         from sv_tools.tokens.patterns import needs_times
 
         return (

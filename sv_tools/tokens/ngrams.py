@@ -6,12 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from sv_tools.arrays import Array, Arrays, Mapper, digest, offsets_of, serial
+from sv_tools.arrays import Array, Arrays, digest, offsets_of
 from sv_tools.settings import Counting
 from sv_tools.tokens.patterns import BINNED, Pattern, patterns_of
 from sv_tools.tokens.streams import END, OTHER, START, Tokens, hashes_of
 
-_TOKENS_A_SHARD = 100_000
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _FAMILY_SHIFT = np.uint64(56)  # a key's top byte is its family, so sorted keys keep families together
 _MARK = -1
@@ -89,15 +88,13 @@ def families_of(keys: Array) -> Array:
     return (keys >> _FAMILY_SHIFT).astype(np.uint8)
 
 
-def _distinct(keys: Array) -> Array:
-    keys = np.sort(keys)
-    return np.asarray(keys[np.r_[True, keys[1:] != keys[:-1]][: len(keys)]])
-
-
-def _count_shard(tokens: Tokens, spelling: Spelling, patterns: list[Pattern]) -> Arrays:
+def count_terms(options: Counting, tokens: Tokens) -> Arrays:
+    """A CSR matrix of counts (`data`, `indices`, `indptr`), its columns' sorted `keys`, and each side's
+    `amounts` and `digests`."""
+    spelling = Spelling(tokens.vocabulary)
     marked = _Marked(tokens, spelling)
     vocabulary, cells, width = [], [], 0
-    for family, pattern in enumerate(patterns):
+    for family, pattern in enumerate(patterns_of(options)):
         places, keys = marked.terms(family, pattern)
         distinct, columns = np.unique(keys, return_inverse=True)
         vocabulary.append(distinct)
@@ -109,39 +106,11 @@ def _count_shard(tokens: Tokens, spelling: Spelling, patterns: list[Pattern]) ->
     digests = [digest(*(part[a:b].tobytes() for part in content)) for a, b in pairwise(tokens.offsets)]
     return {
         "keys": np.concatenate(vocabulary),
-        "columns": (entries & 0xFFFFFFFF).astype(np.int32),
-        "counts": counts.astype(np.float32),
-        "sizes": np.bincount(entries >> 32, minlength=len(tokens.sides)),
-        "digests": np.array(digests, np.int64),
-    }
-
-
-def count_terms(options: Counting, tokens: Tokens, mapper: Mapper = serial) -> Arrays:
-    """A CSR matrix of counts (`data`, `indices`, `indptr`), its columns' `keys`, and each side's `amounts`
-    and `digests`."""
-    patterns = patterns_of(options)
-    spelling = Spelling(tokens.vocabulary)
-    cuts = np.unique(
-        np.r_[
-            0,
-            np.searchsorted(tokens.offsets, np.arange(0, tokens.offsets[-1], _TOKENS_A_SHARD)),
-            len(tokens.sides),
-        ]
-    )
-    pieces = [slice(a, b) for a, b in pairwise(cuts)]
-    shards = mapper(lambda sides: _count_shard(tokens.part(sides), spelling, patterns), pieces)
-    keys = _distinct(np.concatenate([shard["keys"] for shard in shards]))
-    for shard in shards:
-        shard["columns"] = np.searchsorted(keys, shard.pop("keys")).astype(np.int32)[shard["columns"]]
-    whole = {name: np.concatenate([shard.pop(name) for shard in shards]) for name in list(shards[0])}
-    starts = offsets_of(whole["sizes"])
-    return {
-        "data": whole["counts"],
-        "indices": whole["columns"],
-        "indptr": starts.astype(np.int32) if starts[-1] < 2**31 else starts,
-        "keys": keys,
+        "data": counts.astype(np.float32),
+        "indices": (entries & 0xFFFFFFFF).astype(np.int32),
+        "indptr": offsets_of(np.bincount(entries >> 32, minlength=len(tokens.sides))).astype(np.int32),
         "amounts": np.diff(tokens.offsets).astype(float),
-        "digests": whole["digests"],
+        "digests": np.array(digests, np.int64),
     }
 
 
@@ -155,9 +124,8 @@ class Occurrences:
 def find_terms(options: Counting, tokens: Tokens, wanted: Array | None = None) -> Iterator[Occurrences]:
     """One side's terms in words, or only those with the wanted keys."""
     patterns = patterns_of(options)
-    used, ids = np.unique(
-        tokens.ids, return_inverse=True
-    )  # a corpus's vocabulary is far larger than one side's
+    # A corpus's vocabulary is far larger than one side's.
+    used, ids = np.unique(tokens.ids, return_inverse=True)
     tokens = replace(tokens, vocabulary=[tokens.vocabulary[at] for at in used], ids=ids)
     marked = _Marked(tokens, Spelling(tokens.vocabulary))
     for family, pattern in enumerate(patterns):
