@@ -36,7 +36,7 @@ def main(settings: Options, trials: Path, scores: tuple[Path, ...]) -> None:
     from sv_tools.evaluation.tables import LEGEND, all_tables
     from sv_tools.formats import store
     from sv_tools.formats.splits import Conditions
-    from sv_tools.stages.judging import read_judged, results_of
+    from sv_tools.stages.judging import evaluations, read_judged, results_of
 
     if settings.plot and settings.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"--plot is {settings.plot}, but it must end in .png, .svg or .pdf.")
@@ -49,7 +49,7 @@ def main(settings: Options, trials: Path, scores: tuple[Path, ...]) -> None:
     judged = read_judged(
         settings, trials, scores, Conditions.beside(trials, settings.data), ["size"], settings.only
     )
-    results = results_of(settings, judged, trials, settings.cost)
+    results = results_of(judged, [piece() for piece in evaluations(settings, judged, trials, settings.cost)])
     if settings.plot:
         from sv_tools.evaluation.plots import draw
 

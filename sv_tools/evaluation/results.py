@@ -91,14 +91,13 @@ def _summaries(judged: Judged, resamples: int, costs: Mapping[str, Cost]) -> Res
     return results
 
 
-def evaluate(judged: Judged, resamples: int, costs: Mapping[str, Cost] = COSTS) -> Results:
-    """By system. Each later system is also compared with the first, on the same resamples."""
-    results = _summaries(judged, resamples, costs)
-    for by in judged.groupings:
-        for group, part in judged.parts(by):
-            for name, summary in _summaries(part, resamples, costs).items():
-                results[name].setdefault("by", {}).setdefault(by, {})[group] = summary
-    return results
+def evaluate(judged: Judged, by: str | None, resamples: int, costs: Mapping[str, Cost] = COSTS) -> Results:
+    """By system: on all trials, or on each group of a breakdown. Each later system is also compared with the
+    first, on the same resamples."""
+    if by is None:
+        return _summaries(judged, resamples, costs)
+    groups = {group: _summaries(part, resamples, costs) for group, part in judged.parts(by)}
+    return {name: {group: own[name] for group, own in groups.items()} for name in judged.scores}
 
 
 def looks_reversed(summary: Mapping[str, Any]) -> bool:

@@ -125,17 +125,18 @@ def _segmented(path: Path, speakers: pl.DataFrame) -> pl.DataFrame:
         backwards,
         "'{utterance}' runs from {start} to {end}. Give seconds, with the end after the start.",
     )
-    for name, table, other, other_name in [
-        ("segments", segments, speakers, "utt2spk"),
-        ("utt2spk", speakers, segments, "segments"),
-    ]:
-        unknown = table.join(other, on="utterance", how="anti")
-        problem = f"the utterance '{{utterance}}' is not in {other_name}. Add it there, or remove it here."
-        tables.refuse(path / name, unknown, problem)
-    shared = pl.col("speaker").n_unique().over("recording") > 1
+    joined = segments.join(speakers.drop("line"), on="utterance", maintain_order="left")
+    for name, table, other_name in [("segments", segments, "utt2spk"), ("utt2spk", speakers, "segments")]:
+        if table.height > joined.height:
+            problem = (
+                f"the utterance '{{utterance}}' is not in {other_name}. Add it there, or remove it here."
+            )
+            tables.refuse(path / name, table.join(joined, on="utterance", how="anti"), problem)
+    shared = pl.len().over("recording") > 1
     side = pl.when(shared).then(pl.concat_str("speaker", "recording", separator="-")).otherwise("recording")
-    joined = segments.join(speakers.drop("line"), on="utterance").with_columns(side=side)
-    clash = joined.filter(pl.col("recording").n_unique().over("side") > 1)
+    sides = joined.group_by("recording", "speaker").agg(pl.col("line").min()).with_columns(side=side)
+    joined = joined.join(sides.drop("line"), on=["recording", "speaker"], maintain_order="left")
+    clash = sides.filter(pl.col("side").is_duplicated())
     tables.refuse(file, clash, "two recordings give the side name '{side}'. Rename one.")
     return joined
 

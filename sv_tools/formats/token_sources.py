@@ -55,16 +55,16 @@ class TokenSource:
 
     def deal(self, folder: Path) -> bool:
         """Write each part's rows to the folder. Returns whether all rows have times."""
-        part_of, timed = dict(self._placed.select("file", "part").iter_rows()), True
-        blocks = self.blocks()
+        known = self._placed.select(pl.col("file").hash(), "part").sort("file", maintain_order=True)
+        blocks, timed = self.blocks(), True
         empty = next(blocks)
         for number in range(len(self.parts)):
             _write(folder / f"{number}.rows", "wb", empty)
         for block in blocks:
             timed &= "start" not in block or not block["start"].null_count()
-            # The first part takes the rows that belong nowhere, and its `build` refuses them.
-            places = {file: part_of.get(file, 0) for file in block["file"].unique()}
-            placed = block.with_columns(part=pl.col("file").replace_strict(places, return_dtype=pl.Int64))
+            # Rows that belong nowhere land in some part, whose `build` refuses them.
+            places = known["file"].search_sorted(block["file"].hash()).clip(upper_bound=known.height - 1)
+            placed = block.with_columns(known["part"].gather(places))
             for (number,), rows in placed.partition_by("part", as_dict=True, include_key=False).items():
                 _write(folder / f"{number}.rows", "ab", rows)
         return timed
@@ -98,7 +98,7 @@ def label_source(data: DataDir, options: TokenImport) -> TokenSource:
         lambda rows, sides: to_tokens(
             with_segments(data.only(sides), rows, source), sides, words=not options.phones
         ),
-        pl.concat(grouped.select("side", "group", file=name) for name in ("utterance", "recording", "group")),
+        pl.concat(grouped.select("side", "group", file=name) for name in ("group", "recording", "utterance")),
         sum(path.stat().st_size for path in paths) / _BYTES_A_LABEL,
     )
 

@@ -124,9 +124,13 @@ def _order(keys: Array) -> Array:
     return np.asarray(packed)
 
 
-def _without_repeats(path: Path, frame: pl.DataFrame, value: str) -> pl.DataFrame:
+def count_repeats(frame: pl.DataFrame) -> int:
     keys = np.sort(keys_of(frame))
-    if not (repeats := int((keys[1:] == keys[:-1]).sum())):
+    return int((keys[1:] == keys[:-1]).sum())
+
+
+def _without_repeats(path: Path, frame: pl.DataFrame, value: str) -> pl.DataFrame:
+    if not (repeats := count_repeats(frame)):
         return frame
     frame = frame.unique(["model", "side", value], keep="first", maintain_order=True)
     conflicts = frame.filter(~pl.struct("model", "side").is_first_distinct())
@@ -158,11 +162,18 @@ def read_trials(path: Path) -> pl.DataFrame:
     return _read(path, "target", convert)
 
 
-def trials_text(trials: pl.DataFrame) -> str:
-    label = pl.when("target").then(pl.lit("target")).otherwise(pl.lit("nontarget"))
-    return tables.frame_text(
-        trials.select(pl.col("model", "side").cast(pl.String), label).sort("model", "side")
+def _sorted_text(trials: pl.DataFrame, values: pl.Series, decimals: int | None = None) -> str:
+    """Lines in order of model and side. Sorting their ranks is several times quicker than sorting text."""
+    frame = trials.select(pl.col("model", "side").cast(pl.Categorical)).with_columns(value=values)
+    model, side = (
+        lookup(column, {name: rank for rank, name in enumerate(sorted(column.unique()))}, 0)
+        for column in (frame["model"], frame["side"])
     )
+    return tables.frame_text(frame[_order(model << 32 | side)] if frame.height else frame, decimals)
+
+
+def trials_text(trials: pl.DataFrame) -> str:
+    return _sorted_text(trials, pl.Series(["nontarget", "target"]).gather(trials["target"].cast(pl.UInt8)))
 
 
 @dataclass(frozen=True)
@@ -226,7 +237,4 @@ def read_scores(path: Path) -> Scores:
 
 
 def scores_text(trials: pl.DataFrame, scores: Array | pl.Series) -> str:
-    frame = trials.select(pl.col("model", "side").cast(pl.String)).with_columns(
-        score=pl.Series(scores).cast(pl.Float64)
-    )
-    return tables.frame_text(frame.sort("model", "side"), 7)
+    return _sorted_text(trials, pl.Series(scores).cast(pl.Float64), 7)

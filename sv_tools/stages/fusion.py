@@ -10,7 +10,7 @@ from sv_tools.backend.calibration import Calibrator, Evidence, fit_calibrator
 from sv_tools.errors import InputError, some
 from sv_tools.formats import store
 from sv_tools.formats.splits import Conditions
-from sv_tools.formats.trials import Scores, lookup, read_scores, read_trials, scores_text
+from sv_tools.formats.trials import Scores, count_repeats, lookup, read_scores, read_trials, scores_text
 from sv_tools.settings import Fusion, NoOptions
 from sv_tools.stages.work import Product, Work
 
@@ -28,7 +28,7 @@ def _amounts(parts: Sequence[Scores]) -> dict[str, dict[str, float]]:
 def pool_scores(options: NoOptions, work: Work) -> Product:
     parts = [read_scores(path) for path in work.step.listed("scores")]
     frame = pl.concat(part.frame for part in parts)
-    if frame.select("model", "side").n_unique() < frame.height:
+    if count_repeats(frame):
         raise InputError("Some trials are in more than one of the score files. To combine systems, use fuse.")
     return Product(text=scores_text(frame, frame["score"]), details={"amounts": _amounts(parts)})
 

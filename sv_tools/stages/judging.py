@@ -1,8 +1,8 @@
 """Trials, score files and labels, joined for evaluation."""
 
 import logging
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from pathlib import Path
 
 import numpy as np
@@ -153,13 +153,21 @@ def read_judged(
     )
 
 
-def results_of(options: Evaluation, judged: Judged, source: Path, cost: Sequence[float] = ()) -> Results:
+def evaluations(
+    options: Evaluation, judged: Judged, source: Path, cost: Sequence[float] = ()
+) -> list[Callable[[], Results]]:
+    """Independent pieces of work: all trials, then each breakdown."""
     if not judged.has_both_classes:
         raise InputError(f"{source} needs both target and non-target trials. Check its labels.")
-    results = evaluate(
-        judged, options.resamples or _RESAMPLES, COSTS | ({"given": Cost(*cost)} if cost else {})
-    )
+    resamples, costs = options.resamples or _RESAMPLES, COSTS | ({"given": Cost(*cost)} if cost else {})
+    return [partial(evaluate, judged, by, resamples, costs) for by in (None, *judged.groupings)]
+
+
+def results_of(judged: Judged, evaluated: Sequence[Results]) -> Results:
+    results, *breakdowns = evaluated
     for name, summary in results.items():
+        if breakdowns:
+            summary["by"] = {by: own[name] for by, own in zip(judged.groupings, breakdowns, strict=True)}
         if looks_reversed(summary):
             log.warning(
                 "The scores of %s look reversed (EER %.1f%%). Higher must mean more alike: "

@@ -19,9 +19,8 @@ from sv_tools.stages.work import Product, Work
 
 log = logging.getLogger(__name__)
 
-Parts = tuple[
-    dict[str, int] | None, pl.DataFrame, pl.DataFrame
-]  # folds (None in a fixed evaluation), enrolments, trials
+# Folds (None in a fixed evaluation), enrolments and trials.
+Parts = tuple[dict[str, int] | None, pl.DataFrame, pl.DataFrame]
 
 
 def _sides(data: DataDir, folds: Mapping[str, int] | None) -> pl.DataFrame:
@@ -230,15 +229,18 @@ def make_protocol(options: Protocol, work: Work) -> Product:
     texts |= {f"side2{name}": tables.table_text(table) for name, table in labels.items()}
     if folds:
         texts["spk2fold"] = tables.table_text(folds)
+    label_lines = {
+        f"side2{label}": [(line.partition(" ")[0], line) for line in texts[f"side2{label}"].splitlines(True)]
+        for label in labels
+    }
     names = []
     for name, background, enrolled, own, tested in _splits(options, data, (folds, enrolments, trials)):
         files = {"enroll": enrolments_text(enrolled), "trials": trials_text(own)}
         for file, table in [("background", background), ("under-test", tested)]:
             files[file] = tables.table_text(table.select("side", "speaker").iter_rows())
-        for label, values in labels.items():
-            files[f"side2{label}"] = tables.table_text(
-                (side, values[side]) for side in background["side"] if side in values
-            )
+        members = set(background["side"])
+        for name_of_file, lines in label_lines.items():
+            files[name_of_file] = "".join([line for side, line in lines if side in members])
         texts |= {f"splits/{name}/{file}": text for file, text in files.items()}
         names.append(name)
     counts = {

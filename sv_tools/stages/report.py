@@ -3,17 +3,18 @@
 import json
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from sv_tools import __version__
 from sv_tools.arrays import Arrays
-from sv_tools.evaluation.results import Judged
+from sv_tools.evaluation.results import Judged, Results
 from sv_tools.evaluation.tables import LEGEND, all_tables, eer_table
 from sv_tools.formats import pages, store
 from sv_tools.formats.splits import Conditions
 from sv_tools.settings import Evaluation
-from sv_tools.stages.judging import names_of, read_judged, results_of
+from sv_tools.stages.judging import evaluations, names_of, read_judged, results_of
 from sv_tools.stages.work import Product, Work
 
 _ENOUGH_TARGETS = 100
@@ -51,6 +52,10 @@ def _figures(judged: Judged, calibrated: list[str]) -> Arrays:
     return {name: np.frombuffer(content, np.uint8) for name, content in files.items()}
 
 
+def _empty_sides(details: dict[str, Any]) -> list[str]:
+    return [side for side, amount in details.get("amounts", {}).get("side", {}).items() if not amount]
+
+
 def report(options: Evaluation, work: Work) -> Product:
     paths, trials = work.step.listed("scores"), work["protocol"] / "trials"
     judged = read_judged(options, trials, paths, Conditions.beside(trials), ["size", "gender", "channel"])
@@ -65,14 +70,11 @@ def report(options: Evaluation, work: Work) -> Product:
     }
     calibrated = [name for name, details in records.items() if details.get("calibrated")]
 
-    def results_file() -> Arrays:
-        return {
-            "json": np.array(json.dumps(results_of(options, judged, trials), indent=1, ensure_ascii=False))
-        }
+    def make(evaluation: Callable[[], Results] | None) -> Arrays:
+        return {"json": np.array(json.dumps(evaluation()))} if evaluation else _figures(judged, calibrated)
 
-    parts: list[Callable[[], Arrays]] = [results_file, lambda: _figures(judged, calibrated)]
-    evaluated, drawn = work.map(lambda part: part(), parts)
-    results = json.loads(evaluated["json"].item())
+    drawn, *evaluated = work.map(make, [None, *evaluations(options, judged, trials)])
+    results = results_of(judged, [json.loads(part["json"].item()) for part in evaluated])
     for name, content in drawn.items():
         (work.folder / name).write_bytes(content.tobytes())
     figures = {
@@ -88,19 +90,11 @@ def report(options: Evaluation, work: Work) -> Product:
         legend=LEGEND,
         calibrated=calibrated,
         figures=figures,
-        empty={
-            name: empty
-            for name, details in records.items()
-            if (
-                empty := [
-                    side for side, amount in details.get("amounts", {}).get("side", {}).items() if not amount
-                ]
-            )
-        },
+        empty={name: sides for name, details in records.items() if (sides := _empty_sides(details))},
         methods=store.read_json(work["manifest"]) if "manifest" in work.step.inputs else {},
         version=__version__,
     )
     return Product(
-        texts={"results.json": evaluated["json"].item() + "\n", "report.html": page},
+        texts={"results.json": json.dumps(results, indent=1, ensure_ascii=False) + "\n", "report.html": page},
         details={"note": protocol["note"]},
     )

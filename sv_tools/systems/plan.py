@@ -1,5 +1,6 @@
 """Planning an experiment: every step of every system on every split, and which are still to do."""
 
+import itertools
 import json
 import logging
 import re
@@ -13,7 +14,7 @@ from sv_tools.formats import store
 from sv_tools.jobs.locks import is_held
 from sv_tools.settings import Evaluation, Fusion, NoOptions
 from sv_tools.stages.catalogue import DEPLOYED, STAGES
-from sv_tools.stages.step import Step, Steps, numbered
+from sv_tools.stages.step import Step, Steps, Task, numbered
 from sv_tools.systems.definition import Line, Stream, System
 
 log = logging.getLogger(__name__)
@@ -98,17 +99,16 @@ class Plan:
             "pooled": [path.name for path in pooled],
         }
 
-    def tasks(self, phase: str) -> list[list[Step]]:
-        """The phase's stale steps, grouped where one needs another."""
-        groups: list[list[Step]] = []
-        for step in (step for own, step in self.steps.values() if own == phase and not step.is_done):
-            needed = [
-                group for group in groups if any(other.output in step.inputs.values() for other in group)
-            ]
-            groups = [group for group in groups if group not in needed] + [
-                [s for group in needed for s in group] + [step]
-            ]
-        return groups
+    def tasks(self, phase: str) -> list[Task]:
+        """The phase's stale steps. A split's chain of steps stays in one job, which holds its vectors."""
+        stale = [step for own, step in self.steps.values() if own == phase and not step.is_done]
+        if phase != "splits":
+            return [[step] for step in stale]
+        tasks: list[Task] = []
+        for step in stale:
+            needed = [task for task in tasks if any(other.output in step.inputs.values() for other in task)]
+            tasks = [task for task in tasks if task not in needed] + [[*itertools.chain(*needed), step]]
+        return tasks
 
 
 def _plan_results(
@@ -191,5 +191,5 @@ def write_plan(
     log.info("%d of %d steps to do", stale, len(plan.steps))
 
 
-def read_phase(exp: Path, phase: str) -> list[list[Step]]:
+def read_phase(exp: Path, phase: str) -> list[Task]:
     return [[Step.from_json(step) for step in task] for task in store.read_json(exp / f"plan/{phase}.json")]
