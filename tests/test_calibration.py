@@ -18,7 +18,7 @@ def gaussian_trials(count=30000):
     gaps = np.column_stack([np.sqrt(enrolment) / 10, np.ones(count)])
     raw = rng.normal(size=(count, 2)) + gaps * is_target[:, None]
     return (
-        Evidence(raw * [0.01, 50] - 3, np.column_stack([enrolment] * 2), np.ones((count, 2))),
+        Evidence(raw * [0.01, 50] - 3, np.column_stack([enrolment] * 2), *np.ones((2, count, 2))),
         is_target,
         (gaps * (raw - gaps / 2)).sum(axis=1),
     )
@@ -36,11 +36,16 @@ def test_logistic_regression_equals_scikit_learn():
     )
 
 
-def test_fusion_recovers_true_ratios_and_an_empty_side_gives_one():
+@pytest.mark.parametrize("by_sides", [False, True])
+def test_fusion_recovers_true_ratios_and_an_empty_side_gives_one(by_sides):
     evidence, is_target, truth = gaussian_trials()
+    if by_sides:
+        evidence = Evidence(evidence.scores, evidence.test, evidence.test, evidence.enrolment / 100)
     calibrator = fit_calibrator(evidence, is_target, 0.5)
     assert np.abs(calibrator(evidence) - truth).mean() < 0.08
-    assert calibrator(Evidence(np.full((1, 2), np.nan), np.ones((1, 2)), np.zeros((1, 2)))) == [0]
+    assert calibrator(
+        Evidence(np.full((1, 2), np.nan), np.ones((1, 2)), np.zeros((1, 2)), np.ones((1, 2)))
+    ) == [0]
 
 
 def test_a_folds_own_labels_never_reach_its_ratios():
@@ -85,7 +90,7 @@ def test_a_saved_fusion_serves_new_trials_in_any_order_of_systems(tmp_path):
     new = write(tmp_path / "new", **{name: own[:3] for name, own in lines.items()})
     sv("train-fusion", tmp_path / "trials", tmp_path / "a", tmp_path / "b", tmp_path / "fusion")
     sv("fuse", "--fusion", tmp_path / "fusion", new / "b", new / "a", new / "out")
-    plain = Evidence(evidence.scores, evidence.test, evidence.test)
+    plain = Evidence(evidence.scores, evidence.test, evidence.test, evidence.sides)
     np.testing.assert_allclose(
         list(scores_in(new / "out").values()), fit_calibrator(plain, is_target, 0.5)(plain)[:3], atol=1e-5
     )

@@ -7,6 +7,7 @@ import pytest
 from helpers import ENV, ROOT, shell
 
 from sv_tools import Verifier
+from sv_tools.formats.store import FORMAT
 
 LAYERS = [
     ["acoustic", "backend", "evaluation"],
@@ -69,9 +70,10 @@ def test_the_wheel_holds_recipes_and_models_and_needs_no_cache(speech, tmp_path)
     assert "phone-llr2.calibrated" in shell(*recipe, env=homeless, cwd=tmp_path)
 
 
-def test_a_system_folder_of_format_1_gives_the_scores_that_it_gave(tmp_path):
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_stored_system_folder_gives_the_scores_that_it_gave(version, tmp_path):
     stored = ROOT / "tests/stored"
-    zipfile.ZipFile(stored / "format-1.zip").extractall(tmp_path)
+    zipfile.ZipFile(stored / f"format-{version}.zip").extractall(tmp_path)
     verifier, files = Verifier(tmp_path / "system"), [tmp_path / "test.flac", tmp_path / "test.ctm"]
     expected = ast.literal_eval((tmp_path / "expected.txt").read_text())
     for _ in range(2):

@@ -1,6 +1,7 @@
 """Fusion and calibration by prior-weighted logistic regression."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,8 @@ from sv_tools.arrays import Array, blocks
 from sv_tools.errors import InputError
 
 _MOST_OF_A_CLASS = 50_000  # more trials than this no longer change the fit
-_PENALTY = 2.0  # on each squared weight, in trials of the rarer class
+_AMPLE_TRIALS = 6000  # of the rarer class
+_PENALTY = 1.0  # on each squared weight, in trials of the rarer class
 
 
 @dataclass(frozen=True)
@@ -18,37 +20,37 @@ class Evidence:
     scores: Array
     enrolment: Array  # tokens or seconds of speech; 1 where not known
     test: Array
+    sides: Array  # of the enrolment; 1 where not known
 
-    def __getitem__(self, trials: Array | slice) -> "Evidence":
-        return Evidence(self.scores[trials], self.enrolment[trials], self.test[trials])
+    def __getitem__(self, index: Any) -> "Evidence":
+        return Evidence(*(values[index] for values in vars(self).values()))
 
     def quantities(self) -> Array:
-        return np.stack(
-            [self.scores, np.log(np.maximum(self.enrolment, 1e-3)), np.log(np.maximum(self.test, 1e-3))],
-            axis=-1,
-        )
+        logs = [np.log(np.maximum(amounts, 1e-3)) for amounts in (self.enrolment, self.test, self.sides)]
+        return np.stack([self.scores, *logs], axis=-1)
 
 
 @dataclass(frozen=True)
 class Calibrator:
     """LLR = Σ over the systems that have a score of (a s + b), in nats.
 
-    Each system's a and b are quadratic in u, its log amount of enrolment, and linear in v, its log
-    amount of test speech. Amounts beyond those seen in training count as the nearest seen.
+    Each system's a and b are quadratic in u, its log amount of enrolment, and in n, the log number of
+    enrolment sides, and linear in v, its log amount of test speech. Amounts beyond those seen in training
+    count as the nearest seen.
     """
 
-    centre: Array  # systems × (s, u, v)
+    centre: Array  # systems × (s, u, v, n)
     spread: Array
     low: Array
     high: Array
-    weights: Array
+    weights: Array  # systems × (a, b) × terms, flattened
 
     def design(self, evidence: Evidence) -> Array:
         quantities = evidence.quantities()
         quantities[..., 1:] = quantities[..., 1:].clip(self.low[:, 1:], self.high[:, 1:])
-        s, u, v = np.moveaxis((quantities - self.centre) / self.spread, -1, 0)
+        s, u, v, n = np.moveaxis((quantities - self.centre) / self.spread, -1, 0)
         # The amounts' terms are scaled down, so that the penalty holds them back until data demand them.
-        amounts = np.stack([np.ones_like(u), u / 4, v / 4, u * u / 8, u * v / 8], axis=-1)
+        amounts = np.stack([np.ones_like(u), u / 4, v / 4, u * u / 8, u * v / 8, n / 2, n * n / 4], axis=-1)
         terms = np.concatenate([amounts * s[..., None], amounts], axis=-1)
         terms[np.isnan(s)] = 0
         return terms.reshape(len(terms), -1)
@@ -91,10 +93,9 @@ def fit_calibrator(evidence: Evidence, is_target: Array, prior: float) -> Calibr
                 "Calibration needs target and non-target trials in the other folds. "
                 "Add speakers with several sessions."
             )
-        if (
-            len(trials) > _MOST_OF_A_CLASS
-        ):  # thinned in order of score, so that the order of lines does not matter
-            order = np.argsort(np.nansum(evidence.scores[trials], axis=1), kind="stable")
+        # Thinned in order of score, so that the order of lines does not matter.
+        if len(trials) > _MOST_OF_A_CLASS:
+            order = np.argsort(np.nansum(evidence.scores[trials], axis=1))
             trials = trials[order[np.linspace(0, len(trials) - 1, _MOST_OF_A_CLASS).astype(int)]]
         chosen.append(trials)
     rarer, trials = min(map(len, chosen)), np.concatenate(chosen)
@@ -103,13 +104,16 @@ def fit_calibrator(evidence: Evidence, is_target: Array, prior: float) -> Calibr
     summaries = []
     for system, values in enumerate(np.moveaxis(evidence.quantities(), 1, 0)):
         seen = present[trials, system]
-        values, shares = (values[seen], balance[seen]) if seen.any() else (np.zeros((1, 3)), np.ones(1))
+        values, shares = (values[seen], balance[seen]) if seen.any() else (np.zeros((1, 4)), np.ones(1))
         centre = np.average(values, axis=0, weights=shares)
         spread = np.sqrt(np.average((values - centre) ** 2, axis=0, weights=shares))
         summaries.append(
-            [centre, np.maximum(spread, [1e-12, 0.5, 0.5]), values.min(axis=0), values.max(axis=0)]
+            [centre, np.maximum(spread, [1e-12, 0.5, 0.5, 0.5]), values.min(axis=0), values.max(axis=0)]
         )
     centre, spread, low, high = np.moveaxis(np.array(summaries), 1, 0)
     design = Calibrator(centre, spread, low, high, np.zeros(0)).design(evidence)
-    penalty = _PENALTY * min(prior, 1 - prior) / rarer
-    return Calibrator(centre, spread, low, high, logistic_regression(design, is_target, prior, penalty))
+    # How much someone says is partly a trait of theirs, so a few dozen speakers overfit the terms in u and v.
+    damping = np.clip(rarer / _AMPLE_TRIALS, 0.25, 1)
+    scales = np.resize([1, *[damping] * 4, 1, 1], design.shape[1])
+    weights = logistic_regression(design * scales, is_target, prior, _PENALTY * min(prior, 1 - prior) / rarer)
+    return Calibrator(centre, spread, low, high, weights * scales)

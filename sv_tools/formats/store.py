@@ -20,7 +20,7 @@ from sv_tools.errors import InputError, some
 if TYPE_CHECKING:
     from sv_tools.arrays import Arrays
 
-FORMAT = 1
+FORMAT = 2
 RECORD = "record.json"
 
 

@@ -182,7 +182,8 @@ class Scores:
 
     path: Path
     frame: pl.DataFrame  # model, side, score
-    amounts: dict[str, dict[str, float]] = field(default_factory=dict)  # by column, then by id
+    # Under `model` and `side`, by id; and under `sides`, each model's number of enrolment sides.
+    amounts: dict[str, dict[str, float]] = field(default_factory=dict)
 
     def rows_for(self, trials: pl.DataFrame) -> Array | slice:
         """The row that scores each trial, joined by id."""

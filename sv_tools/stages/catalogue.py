@@ -2,7 +2,7 @@
 here."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sv_tools import settings
@@ -10,7 +10,6 @@ from sv_tools import settings
 DEPLOYED = "all"  # the split whose background is every speaker
 AUDIO = ("wav.scp", "reco2file_and_channel")
 _BACKGROUND = ("background",)
-_ENROLMENT = ("background", "enroll")
 
 
 @dataclass(frozen=True)
@@ -22,6 +21,7 @@ class Sharing:
     last_map: int | None = 1  # they leave the rest to the step's owner; with None they stay to the end
 
 
+_COUNTS_SIDES = ("0.2.0", 2)
 _BY_TOKEN_PARTS = Sharing(last_map=2)
 
 
@@ -35,12 +35,11 @@ class Stage:
     function: str  # module.function in this package
     # The files that matter in a split or data directory, so that other changes there redo nothing.
     reads: Callable[[Any], tuple[str, ...]] = lambda options: ()
-    optional: Mapping[str, str] = field(
-        default_factory=dict
-    )  # further roles, given as --ROLE, and their help
+    optional: Mapping[str, str] = field(default_factory=dict)  # further roles, given as --ROLE, with help
     many: bool = False  # the last input may be given several times
     sharing: Sharing | None = None
-    changed_in: str = "0.1.0"  # the release that last changed its results; older outputs are stale
+    # The release and stored format that last changed its results. Outputs from before that are stale.
+    changed_in: tuple[str, int] = ("0.1.0", 1)
 
     @property
     def makes_file(self) -> bool:
@@ -66,6 +65,11 @@ def _fitted(
         lambda _: (*files, "feats.scp", "vad.scp"),
         sharing=Sharing(4, None),
     )
+
+
+def _trainer(name: str, summary: str, options: type) -> Stage:
+    stage = _fitted(name, summary, options, "vectors", "models", "models.train", ("background", "enroll"))
+    return replace(stage, changed_in=_COUNTS_SIDES)
 
 
 def _audio(options: object) -> tuple[str, ...]:
@@ -276,33 +280,9 @@ _ALL = [
         "vectors",
         "transforms.apply_transform",
     ),
-    _fitted(
-        "train-svm",
-        "An SVM for each model, against the background.",
-        settings.Svm,
-        "vectors",
-        "models",
-        "models.train",
-        _ENROLMENT,
-    ),
-    _fitted(
-        "train-llr",
-        "The n-gram likelihood-ratio baseline for each model.",
-        settings.Llr,
-        "vectors",
-        "models",
-        "models.train",
-        _ENROLMENT,
-    ),
-    _fitted(
-        "train-mean",
-        "Each model's mean vector, for cosine scoring.",
-        settings.Mean,
-        "vectors",
-        "models",
-        "models.train",
-        _ENROLMENT,
-    ),
+    _trainer("train-svm", "An SVM for each model, against the background.", settings.Svm),
+    _trainer("train-llr", "The n-gram likelihood-ratio baseline for each model.", settings.Llr),
+    _trainer("train-mean", "Each model's mean vector, for cosine scoring.", settings.Mean),
     Stage(
         "score",
         "Score a split's trials.",
@@ -312,6 +292,7 @@ _ALL = [
         "models.score",
         lambda _: ("trials", "under-test"),
         sharing=Sharing(4, None),
+        changed_in=_COUNTS_SIDES,
     ),
     Stage(
         "pool-scores",
@@ -321,6 +302,7 @@ _ALL = [
         "scores",
         "fusion.pool_scores",
         many=True,
+        changed_in=_COUNTS_SIDES,
     ),
     Stage(
         "fuse",
@@ -336,6 +318,7 @@ _ALL = [
             "protocol": "Calibrate each fold on this protocol's other folds.",
             "fusion": "Calibrate as train-fusion learnt.",
         },
+        changed_in=_COUNTS_SIDES,
     ),
     Stage(
         "train-fusion",
@@ -345,6 +328,7 @@ _ALL = [
         "fusion",
         "fusion.train_fusion",
         many=True,
+        changed_in=_COUNTS_SIDES,
     ),
     Stage(
         "report",

@@ -6,13 +6,20 @@ import numpy as np
 import polars as pl
 
 from sv_tools.arrays import Array, Arrays, Mapper, joined
-from sv_tools.backend.calibration import Calibrator, Evidence, fit_calibrator
+from sv_tools.backend.calibration import Evidence, fit_calibrator
 from sv_tools.errors import InputError, some
 from sv_tools.formats import store
+from sv_tools.formats.calibrators import read_calibrator
 from sv_tools.formats.splits import Conditions
 from sv_tools.formats.trials import Scores, count_repeats, lookup, read_scores, read_trials, scores_text
 from sv_tools.settings import Fusion, NoOptions
 from sv_tools.stages.work import Product, Work
+
+
+def _sides(parts: Sequence[Scores]) -> dict[str, float]:
+    """Each model's number of enrolment sides. Another tool's scores borrow it from ours."""
+    pairs = [pair for part in parts for pair in part.amounts.get("sides", {}).items()]
+    return dict(sorted(pairs, key=lambda pair: pair[1]))
 
 
 def _amounts(parts: Sequence[Scores]) -> dict[str, dict[str, float]]:
@@ -22,7 +29,7 @@ def _amounts(parts: Sequence[Scores]) -> dict[str, dict[str, float]]:
         for column, known in merged.items():
             amounts = part.amounts.get(column) or dict.fromkeys(part.frame[column].unique(), 1.0)
             known |= {name: amount for name, amount in amounts.items() if not known.get(name)}
-    return merged
+    return merged | {"sides": _sides(parts)}
 
 
 def pool_scores(options: NoOptions, work: Work) -> Product:
@@ -39,7 +46,8 @@ def evidence_of(systems: Sequence[Scores], trials: pl.DataFrame) -> Evidence:
         for column in ("model", "side")
     )
     scores = np.column_stack([system.for_trials(trials) for system in systems])
-    return Evidence(np.where((enrolment > 0) & (test > 0), scores, np.nan), enrolment, test)
+    sides = np.broadcast_to(lookup(trials["model"], _sides(systems), 1.0)[:, None], scores.shape)
+    return Evidence(np.where((enrolment > 0) & (test > 0), scores, np.nan), enrolment, test, sides)
 
 
 def cross_calibrated(
@@ -68,7 +76,8 @@ def weights_for(options: Fusion, count: int) -> Array:
 
 
 def _saved(work: Work, systems: list[Scores]) -> Array:
-    names = store.read_record(work["fusion"], "fusion").details["systems"]
+    record = store.read_record(work["fusion"], "fusion")
+    names = record.details["systems"]
     given = {system.path.stem: system for system in systems}
     if len(names) != len(systems):
         raise InputError(
@@ -76,12 +85,12 @@ def _saved(work: Work, systems: list[Scores]) -> Array:
             "given. Give the same systems."
         )
     ordered = [given[name] for name in names] if sorted(given) == sorted(names) else systems
-    calibrator = Calibrator(**store.load_arrays(work["fusion"]))
-    for system, lowest, highest in zip(ordered, calibrator.low, calibrator.high, strict=True):
-        if not system.amounts and (lowest[1:] < highest[1:]).any():
+    calibrator = read_calibrator(work["fusion"], record)
+    for system, (_, enrolment, test, sides) in zip(ordered, calibrator.low < calibrator.high, strict=True):
+        if ((enrolment or test) and not system.amounts) or (sides and not _sides(systems)):
             raise InputError(
-                f"{system.path} has lost its record of the amounts of speech, which the fusion uses. "
-                f"Copy .{system.path.name}.json with it."
+                f"{system.path} lacks its record of the amounts of speech, which the fusion uses. "
+                f"Copy .{system.path.name}.json with it, or score again."
             )
     return calibrator(evidence_of(ordered, systems[0].frame))
 

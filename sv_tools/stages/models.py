@@ -66,6 +66,7 @@ def train(options: Training, work: Work) -> Product:
         log.warning(
             "%d models have only empty sides, and will get neutral scores: %s", len(empty), some(empty, 20)
         )
+    sides = {name: len(enrolment.rows) for name, enrolment in zip(sides_of, enrolments, strict=True)}
     cohort = background[: options.cohort]  # in order of content hash, so a random draw
     enrolments += [
         Enrolment(cohort[at : at + 1], background[speakers == speakers[at]]) for at in range(len(cohort))
@@ -77,7 +78,11 @@ def train(options: Training, work: Work) -> Product:
         "background": background,
         "cohort_rows": cohort,
     }
-    return Product(model_arrays(models, vectors) | arrays, fitted_on=set(split.background.values()))
+    return Product(
+        model_arrays(models, vectors) | arrays,
+        details={"sides": sides},
+        fitted_on=set(split.background.values()),
+    )
 
 
 def neutral_score(trainer: str, options: Scoring) -> float:
@@ -121,6 +126,6 @@ def score(options: Scoring, work: Work) -> Product:
     amounts = {
         "model": dict(zip(trained.names, trained.amounts.tolist(), strict=True)),
         "side": {tests.ids[at]: float(tests.amounts[at]) for at in used},
+        "sides": record.details.get("sides", {}),
     }
-    details = {"amounts": amounts}
-    return Product(text=scores_text(trials, scores), details=details)
+    return Product(text=scores_text(trials, scores), details={"amounts": amounts})

@@ -44,7 +44,7 @@ class Step:
             [path.stem for path in self.listed("scores")] if self.name in ("report", "train-fusion") else []
         )
         return store.fingerprint(
-            [self.stage.changed_in, store.FORMAT, self.name, self.content, dict(self.input_prints), names]
+            [*self.stage.changed_in, self.name, self.content, dict(self.input_prints), names]
         )
 
     def listed(self, role: str) -> list[Path]:

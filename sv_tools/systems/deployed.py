@@ -77,6 +77,7 @@ class DeployedStream:
             "shift": np.array(shift),
             "bias": models.bias[0],
             "amount": vectors.amounts[rows].sum(),
+            "sides": np.array(len(rows)),
         }
         moments = model_moments(
             self._scoring, models, np.zeros(1, int), Cohorts(trained.cohort, lineage.vectors, background)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from sv_tools.arrays import Arrays, serial
-from sv_tools.backend.calibration import Evidence, fit_calibrator
+from sv_tools.backend.calibration import fit_calibrator
 from sv_tools.errors import InputError
 from sv_tools.evaluation.bounds import ratio_bounds
 from sv_tools.evaluation.metrics import Detection
@@ -96,7 +96,7 @@ def _calibrations(exp: Path, systems: dict[str, dict[str, Any]]) -> tuple[list[d
     arrays: Arrays = {}
     for number, names in enumerate(_subsets(systems)):
         columns = [list(systems).index(name) for name in names]
-        evidence = Evidence(whole.scores[:, columns], whole.enrolment[:, columns], whole.test[:, columns])
+        evidence = whole[:, columns]
         validated = Detection.of(
             cross_calibrated(evidence, is_target, folds, Fusion.prior, serial), is_target
         )

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from sv_tools.arrays import Arrays
-from sv_tools.backend.calibration import Calibrator, Evidence
+from sv_tools.backend.calibration import Evidence
 from sv_tools.errors import InputError, some
 from sv_tools.evaluation.metrics import Cost
 from sv_tools.formats import store
+from sv_tools.formats.calibrators import read_calibrator
 from sv_tools.stages.recordings import frame_energies
 from sv_tools.systems.copies import Sketches, loudness_sketch, phrase_sketches
 from sv_tools.systems.deployed import DeployedStream, Scored
@@ -295,15 +296,15 @@ class Verifier:
             for system in scores
             if system not in calibration["systems"]
         }
+        firsts = {system: scored[system][0] for system in calibration["systems"]}
+        # Speakers of format 1 have no count of sides, and their system's calibration has no use for one.
+        sides = max(int(model.get("sides", 1)) for model, _ in firsts.values())
         columns = [
-            (scores[system], float(scored[system][0][0]["amount"]), scored[system][0][1].amount)
-            for system in calibration["systems"]
+            (scores[system], float(model["amount"]), test.amount, sides)
+            for system, (model, test) in firsts.items()
         ]
-        ratio = float(
-            Calibrator(**store.load_arrays(self.folder, f"calibration{number}_"))(
-                Evidence(*np.array(columns).T[:, None])
-            )[0]
-        )
+        calibrator = read_calibrator(self.folder, self._record, f"calibration{number}_")
+        ratio = float(calibrator(Evidence(*np.array(columns).T[:, None]))[0])
         low, high = calibration["bounds"]
         bounded, threshold = min(max(ratio, low), high), Cost(*cost).threshold
         notes = {
