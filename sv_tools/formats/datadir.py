@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import polars as pl
 
 from sv_tools.errors import InputError, some
-from sv_tools.formats import tables
+from sv_tools.formats import store, tables
 
 GENDERS = {"m": "m", "male": "m", "man": "m", "f": "f", "female": "f", "woman": "f"}
 
@@ -141,11 +141,9 @@ def _segmented(path: Path, speakers: pl.DataFrame) -> pl.DataFrame:
     return joined
 
 
-def read_data_dir(path: Path) -> DataDir:
-    if not (path / "utt2spk").is_file():
-        raise InputError(
-            f"{path} is not a data directory: it has no utt2spk. Make one with sv-tools prepare-data."
-        )
+@lru_cache(1)
+def _utterances(path: Path, content: tuple[str, ...]) -> pl.DataFrame:
+    """Kept by the files' `content`, since a stage reads them for its fingerprint and again for its work."""
     speakers = tables.read_table(path / "utt2spk", "utterance", "speaker")
     if speakers.is_empty():
         raise InputError(f"{path / 'utt2spk'} is empty. List one 'utterance speaker' pair a line.")
@@ -154,4 +152,13 @@ def read_data_dir(path: Path) -> DataDir:
     else:
         utterances = speakers.with_columns(recording="utterance", side="utterance", start=0.0, end=-1.0)
     ordered = utterances.select("utterance", "speaker", "recording", "start", "end", "side")
-    return DataDir(path, ordered.sort("side", "start", "end", "utterance"))
+    return ordered.sort("side", "start", "end", "utterance")
+
+
+def read_data_dir(path: Path) -> DataDir:
+    if not (path / "utt2spk").is_file():
+        raise InputError(
+            f"{path} is not a data directory: it has no utt2spk. Make one with sv-tools prepare-data."
+        )
+    files = [file for file in (path / "utt2spk", path / "segments") if file.exists()]
+    return DataDir(path, _utterances(path, tuple(map(store.file_hash, files))))
