@@ -123,11 +123,9 @@ def nap(bench: Bench) -> None:
 
 
 def phones(bench: Bench) -> None:
-    data, few, features = (
-        bench.some_sides(bench.wide, 3),
-        bench.some_sides(bench.wide, 16),
-        bench.work / "phone-features",
-    )
+    data = bench.some_sides(bench.wide, 3)
+    few = bench.some_sides(bench.wide, 16)
+    features = bench.work / "phone-features"
     row(
         "`phone-decode` from audio, a sixteenth of libri-wide",
         sv("phone-decode", "en", few, bench.work / "few"),
@@ -192,21 +190,18 @@ def recipes(bench: Bench) -> None:
 
 
 def jobs(bench: Bench) -> None:
-    for system, data in [("word", bench.words), ("glds", bench.telephone)]:
-        recipe = [
-            JACKKNIFE,
-            "--data",
-            data,
-            "--exp",
-            exp := bench.work / f"jobs-{system}",
-            "--systems",
-            system,
-        ]
+    """The ratio is of wall times, so the machine must be idle."""
+    runs = [(system, bench.words) for system in ("word-tfllr", "word", "word-timing")]
+    for system, data in runs + [(system, bench.telephone) for system in ("glds", "pprlm", "acoustic")]:
+        recipe = [JACKKNIFE, "--data", data, "--exp", exp := bench.work / "exp", "--systems", system]
+        timings = []
         for count in (1, 2):
             shutil.rmtree(exp, ignore_errors=True)
-            row(f"Recipe, `{system}`, `--nj {count}`", run(*recipe, "--nj", count))
+            timings.append(run(*recipe, "--nj", count))
         size = sum(path.stat().st_size for path in exp.rglob("*")) / 1e9
-        row(f"The same again, with nothing to do ({size:.2f} GB on disk)", run(*recipe))
+        row(f"Recipe, `{system}`, `--nj 1` ({size:.2f} GB on disk)", timings[0])
+        row(f"`--nj 2` ({timings[0].wall / timings[1].wall:.2f}× as fast)", timings[1])
+        row("Again, with nothing to do", run(*recipe))
 
 
 def casework(bench: Bench) -> None:

@@ -51,10 +51,8 @@ with tempfile.TemporaryDirectory() as folder:
             kills += 1
         finish(data, work / f"killed-{rounds}", clean)
     print(f"{kills} kills in {rounds} experiments: all ended with the clean run's scores")
-    used, real = (
-        sum(-(-path.stat().st_size // 4096) * 4096 for path in clean.rglob("*") if path.is_file()),
-        os.geteuid() == 0,
-    )
+    used = sum(-(-path.stat().st_size // 4096) * 4096 for path in clean.rglob("*") if path.is_file())
+    real = os.geteuid() == 0
     (disk := work / "disk").mkdir()
     shares = [0.002, 0.1, 0.6, 0.8, 0.9, 0.98] if real else [0.0001, 0.002, 0.02]
     for share in shares:

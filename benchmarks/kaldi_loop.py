@@ -38,19 +38,15 @@ def export(hmm: Hmm, penalty: float, programs: Path, folder: Path) -> None:
         folder / "flat.mdl",
         folder / "tree",
     )
-    model, arcs = (
-        [
-            (folder / "flat.mdl").read_text().partition("<DIMENSION>")[0],
-            f"<DIMENSION> {width} <NUMPDFS> {3 * count}",
-        ],
-        [],
-    )
+    model = [
+        (folder / "flat.mdl").read_text().partition("<DIMENSION>")[0],
+        f"<DIMENSION> {width} <NUMPDFS> {3 * count}",
+    ]
+    arcs = []
     for pdf in range(3 * count):
         phone, place = divmod(pdf, 3)
-        gmm, (stay, leave) = (
-            hmm.gmm[place * count + phone],
-            (-own[place * count + phone] for own in hmm.transitions),
-        )
+        gmm = hmm.gmm[place * count + phone]
+        (stay, leave) = (-own[place * count + phone] for own in hmm.transitions)
         model.append(
             f"<DiagGMM> <WEIGHTS> {_listed(gmm.weights)} <MEANS_INVVARS> "
             f"{_listed(gmm.means / gmm.variances)} <INV_VARS> {_listed(1 / gmm.variances)} </DiagGMM>"

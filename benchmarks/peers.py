@@ -39,10 +39,8 @@ def _liblinear(
     from liblinear import liblinearutil
     from scipy import sparse
 
-    vectors, background = (
-        sparse.csr_matrix(vectors, dtype=float),
-        [index[side] for side, _ in rows(split / "background")],
-    )
+    vectors = sparse.csr_matrix(vectors, dtype=float)
+    background = [index[side] for side, _ in rows(split / "background")]
     models, weights, began = rows(split / "enroll"), {}, time.process_time()
     for model, *sides in models[::every]:
         labels = np.r_[np.ones(len(sides)), -np.ones(len(background))]
@@ -125,10 +123,8 @@ def nap(stored: Path, data: Path) -> None:
     """Eq. 3 for W_ss and corank 128."""
     from scipy import linalg
 
-    vectors, speakers = (
-        np.load(stored)["vectors"].astype(float),
-        np.array([speaker for _, speaker in rows(data / "utt2spk")]),
-    )
+    vectors = np.load(stored)["vectors"].astype(float)
+    speakers = np.array([speaker for _, speaker in rows(data / "utt2spk")])
     same, kernel = (speakers[:, None] == speakers).astype(float), vectors @ vectors.T
     _, coefficients = linalg.eigh(
         kernel @ (np.diag(same.sum(axis=1)) - same) @ kernel,

@@ -50,10 +50,8 @@ def new_ids(tables: Tables) -> dict[str, str]:
 
 def renamed(tables: Tables, data: Path) -> Tables:
     """Every side, speaker and model gets a random name, and lines a random order."""
-    new, widths = (
-        new_ids(tables),
-        {"utt2spk": 2, "segments": 2, "protocol/enroll": None, "protocol/trials": 2},
-    )
+    new = new_ids(tables)
+    widths = {"utt2spk": 2, "segments": 2, "protocol/enroll": None, "protocol/trials": 2}
     altered = {}
     for name, table in tables.items():
         width = widths.get(name, 1)

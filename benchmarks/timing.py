@@ -4,7 +4,6 @@ import os
 import shlex
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -30,17 +29,24 @@ class Timing(NamedTuple):
         return f"{self.cpu:.1f} s CPU, {self.wall:.1f} s wall, {self.gigabytes:.2f} GB"
 
 
+# A process starts with its parent's peak memory, so a small one stands between.
+_MEASURE = """
+import os, subprocess, sys
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0)
+print("\\n", usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6, file=sys.stderr)
+os._exit(status != 0)
+"""
+
+
 def run(*words: object) -> Timing:
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        began, command = time.monotonic(), [str(word) for word in words]
-        process = subprocess.Popen(command, env=_ENV, stdout=output, stderr=errors)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode, wall = os.waitstatus_to_exitcode(status), time.monotonic() - began
-        output.seek(0)
-        errors.seek(0)
-        if status:
-            sys.exit(f"{shlex.join(command)} failed:\n{errors.read()[-3000:]}")
-        return Timing(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / 1e6, output.read())
+    began, command = time.monotonic(), [str(word) for word in words]
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", _MEASURE, *command], env=_ENV, capture_output=True, text=True
+    )
+    if done.returncode:
+        sys.exit(f"{shlex.join(command)} failed:\n{done.stderr[-3000:]}")
+    cpu, gigabytes = map(float, done.stderr.split()[-2:])
+    return Timing(cpu, time.monotonic() - began, gigabytes, done.stdout)
 
 
 def sv(*words: object) -> Timing:

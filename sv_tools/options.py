@@ -109,6 +109,13 @@ def _read_config(settings: type, path: Path) -> dict[str, Any]:
     return values
 
 
+def as_text(value: object) -> str:
+    """An option's value as a user would type it."""
+    if isinstance(value, tuple):
+        return ",".join(map(str, value))
+    return str(value).lower() if isinstance(value, bool) else "" if value is None else str(value)
+
+
 def as_json(settings: Any) -> dict[str, Any]:
     return {
         name: str(value.absolute())

@@ -84,10 +84,8 @@ def test_a_resample_equals_repeating_the_drawn_speakers_trials():
 def experiment(texts, tmp_path):
     write(texts, side2channel=[f"s{n:02d}-{k} {'ab'[k % 2]}" for n in range(16) for k in range(5)])
     sv("make-protocol", texts, tmp_path / "protocol")
-    trials, rng = (
-        [line.split() for line in (tmp_path / "protocol/trials").read_text().splitlines()],
-        np.random.default_rng(0),
-    )
+    trials = [line.split() for line in (tmp_path / "protocol/trials").read_text().splitlines()]
+    rng = np.random.default_rng(0)
     systems = {
         name: [f"{m} {s} {rng.normal() + gap * (label == 'target'):.1f}" for m, s, label in trials]
         for name, gap in [("weak-1", 0.5), ("strong-3", 3)]

@@ -7,7 +7,19 @@ import time
 import numpy as np
 import pytest
 from faults import file_size_limit, kill_after, members, start, wait_for
-from helpers import ROOT, SHARED, jackknife, needs_shared, refused, scores_in, shell, sv, text_corpus, write
+from helpers import (
+    ROOT,
+    SHARED,
+    jackknife,
+    needs_shared,
+    refused,
+    rows,
+    scores_in,
+    shell,
+    sv,
+    text_corpus,
+    write,
+)
 
 SYSTEMS = "word-tfllr glds"
 QUICK = ["--stop-stage=4", "--set=expand-glds.degree=2"]
@@ -89,6 +101,33 @@ def test_training_shared_between_jobs_gives_the_same_model(speech, tmp_path):
         shell("sv-tools", "train-phones", "--gaussians=1", f"--nj={jobs}", speech, tmp_path / str(jobs))
     np.testing.assert_array_equal(np.load(tmp_path / "1/0_means.npy"), np.load(tmp_path / "2/0_means.npy"))
     assert any("helped with train-phones" in log.read_text() for log in tmp_path.glob("log/*"))
+
+
+def stalling_runner(folder):
+    """Runs job 1 as Kaldi's queue.pl would, and then waits on, as that does for a killed or queued job."""
+    script = [
+        "#!/bin/bash",
+        "log=${2//JOB/1}; shift 2",
+        '"${@//JOB/1}" &>"$log"; echo "# Finished at noon with status $?" >>"$log"',
+        "exec sleep 100",
+    ]
+    (write(folder, runner=script) / "runner").chmod(0o755)
+    return folder / "runner"
+
+
+def test_jobs_still_queued_do_not_hold_up_a_finished_run(texts, tmp_path, monkeypatch):
+    monkeypatch.setattr("sv_tools.jobs.launch.GRACE", 0)
+    began = time.monotonic()
+    sv("count-ngrams", "--nj=9", "--cmd", stalling_runner(tmp_path), texts, tmp_path / "counts")
+    assert (tmp_path / "counts/keys.npy").exists() and time.monotonic() - began < 90
+
+
+def test_a_killed_job_fails_the_run_though_its_runner_waits_on(texts, tmp_path, monkeypatch):
+    monkeypatch.setattr("sv_tools.jobs.launch.GRACE", 0)
+    write(texts, wav__scp=[f"{side} kill -9 $PPID |" for side, _ in rows(texts / "utt2spk")])
+    began = time.monotonic()
+    said = refused("extract-mfcc", "--cmd", stalling_runner(tmp_path), texts, tmp_path / "features")
+    assert "extract-mfcc.1.log" in said and "want of memory" in said and time.monotonic() - began < 90
 
 
 @pytest.fixture

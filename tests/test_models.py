@@ -130,10 +130,8 @@ def test_score_normalisation_and_independence_of_other_trials(norm, top):
         cohort = np.sort(cohort)[-(top or 100) :]
         return (model @ data[12] - cohort.mean()) / cohort.std()
 
-    z, t = (
-        standardised(data[20:] @ model),
-        standardised(data[20:] @ data[12] / np.linalg.norm(data[20:], axis=1)),
-    )
+    z = standardised(data[20:] @ model)
+    t = standardised(data[20:] @ data[12] / np.linalg.norm(data[20:], axis=1))
     for trial_models, tests in [([1], [12]), ([1, 0, 1], [12, 3, 15])]:
         scores = score_trials(
             Scoring(norm, top), models, cohorts, vectors, np.array(trial_models), np.array(tests)

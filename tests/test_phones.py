@@ -20,10 +20,8 @@ def test_loop_decoding_equals_viterbi_over_the_full_matrix(states, length, penal
     gmm = Gmm(
         rng.dirichlet([3, 3], count), rng.normal(size=(count, 2, 3)), rng.uniform(0.5, 1, (count, 2, 3))
     )
-    model, frames = (
-        hmm.Hmm(list("abcd"), gmm, rng.uniform(0.6, 0.9, count)),
-        rng.normal(size=(length, 3)).astype(np.float32),
-    )
+    model = hmm.Hmm(list("abcd"), gmm, rng.uniform(0.6, 0.9, count))
+    frames = rng.normal(size=(length, 3)).astype(np.float32)
     densities = (
         -((frames[:, None, None] - gmm.means) ** 2 / gmm.variances + np.log(2 * np.pi * gmm.variances)).sum(
             axis=-1
@@ -95,9 +93,8 @@ def test_clean_up_of_another_recognisers_ctm(tmp_path):
 
 def test_phones_in_crosstalk_are_dropped(tmp_path):
     noise = np.random.default_rng(0).normal(size=(2, 48000))
-    levels = np.repeat(
-        [[0.1, 0.0005, 0.01], [0.01, 0.0005, 0.1]], 16000, axis=1
-    )  # each hears the other, 20 dB down
+    # Each hears the other, 20 dB down.
+    levels = np.repeat([[0.1, 0.0005, 0.01], [0.01, 0.0005, 0.1]], 16000, axis=1)
     soundfile.write(tmp_path / "call.wav", (noise * levels).T, 8000)
     ctm = [f"call A {start} 0.2 {phone}" for start, phone in [(1, "own"), (3, "quiet"), (5, "echo")]]
     data = write(
@@ -128,10 +125,8 @@ def tones(tmp_path_factory):
         samples = np.concatenate(parts)
         soundfile.write(folder / f"u{number}.wav", samples / 4 + rng.normal(0, 0.003, len(samples)), 8000)
         text[f"u{number}"] = " ".join(words)
-    wav, lines = (
-        [f"{name} {folder}/{name}.wav" for name in text],
-        [f"{name} {words}" for name, words in text.items()],
-    )
+    wav = [f"{name} {folder}/{name}.wav" for name in text]
+    lines = [f"{name} {words}" for name, words in text.items()]
     return write(
         folder, utt2spk=[f"{name} s" for name in text], wav__scp=wav, text=lines, phones__ctm=labels
     ), text

@@ -34,10 +34,8 @@ def test_invariants(tmp_path_factory, speakers, folds, seed, option):
     speaker, gender, fold = (
         dict(rows(path)) for path in (data / "utt2spk", data / "spk2gender", out / "spk2fold")
     )
-    models, counts = (
-        {model: sides for model, *sides in rows(out / "enroll")},
-        Counter((fold[s], gender[s]) for s in fold),
-    )
+    models = {model: sides for model, *sides in rows(out / "enroll")}
+    counts = Counter((fold[s], gender[s]) for s in fold)
     assert {len(sides) for sides in models.values()} == {1, 3}
     assert all(abs(counts[f, g] - counts["0", g]) <= 1 for f, g in counts)
     labels = {name: dict(rows(data / f"side2{name}")) for name in ("session", "channel", "topic")}

@@ -10,6 +10,9 @@ import numpy as np
 import pytest
 from helpers import ENV, JACKKNIFE, ROOT, jackknife, rows, scores_in, shell, sv, text_corpus, write
 
+from sv_tools.formats.trials import read_scores, read_trials
+from sv_tools.stages.fusion import evidence_of
+
 SYSTEMS = sorted(path.stem for path in (ROOT / "conf/systems").glob("*.conf"))
 SMALL = "train-units.units=16"
 
@@ -70,6 +73,14 @@ def test_scores_do_not_depend_on_ids_line_order_or_jobs(run, tmp_path):
             for (model, side), score in scores_in(exp / f"scores/{system}.txt").items()
         }
         assert scores_in(tmp_path / f"exp/scores/{system}.txt") == pytest.approx(expected, abs=2e-5), system
+
+
+def test_fusion_is_told_each_models_number_of_sides(run):
+    _, exp = run
+    trials = read_trials(exp / "protocol/trials")
+    evidence = evidence_of([read_scores(exp / f"scores/{name}.txt") for name in ("word", "glds")], trials)
+    sizes = {model: len(sides) for model, *sides in rows(exp / "protocol/enroll")}
+    assert evidence.sides.tolist() == [[sizes[model]] * 2 for model in trials["model"]]
 
 
 def test_a_front_end_is_computed_once(run):

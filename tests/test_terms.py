@@ -78,10 +78,8 @@ def test_kernels_follow_equations_3_5_and_8(sides, scheme, discount, floor):
         Counter({term: c ** (1 - discount) for term, c in own.items() if frequency[term] >= floor})
         for own in counts
     ]
-    background, terms = (
-        probabilities(sum(counts[1:], Counter())),
-        [term for term in frequency if frequency[term] >= floor],
-    )
+    background = probabilities(sum(counts[1:], Counter()))
+    terms = [term for term in frequency if frequency[term] >= floor]
     expected = np.array([[probabilities(own).get(term, 0) for term in terms] for own in counts])
 
     def unit(matrix):

@@ -5,7 +5,7 @@ import pytest
 import soundfile
 from helpers import rows, sv, write
 
-from sv_tools.tokens import espeak, recogniser
+from sv_tools.tokens import espeak, transcriber
 
 
 def test_long_audio_is_cut_where_it_is_quiet_and_times_are_kept(tmp_path, monkeypatch):
@@ -24,7 +24,7 @@ def test_long_audio_is_cut_where_it_is_quiet_and_times_are_kept(tmp_path, monkey
                 ]
             }
 
-    monkeypatch.setattr(recogniser, "_pipeline", lambda model: Onsets())
+    monkeypatch.setattr(transcriber, "_pipeline", lambda model: Onsets())
     soundfile.write(
         tmp_path / "u.wav",
         np.random.default_rng(0).normal(size=90 * 16000) * np.tile(np.repeat([0.001, 0.2, 0.2], 16000), 30),

@@ -29,17 +29,6 @@ def _halves(size: int, degree: int) -> tuple[Array, Array, list[tuple[int, int]]
     return np.array(before, dtype=int), np.array(after, dtype=int), cuts
 
 
-def monomial_factors(dimension: int, degree: int) -> list[tuple[int, ...]]:
-    """The features multiplied in each entry of `mean_monomials`."""
-    before, after, cuts = _halves(dimension + 1, degree)
-    return [
-        tuple(int(factor) - 1 for factor in (*left, middle, *right) if factor)
-        for middle, (stop, start) in enumerate(cuts)
-        for left in before[:stop]
-        for right in after[start:]
-    ]
-
-
 def mean_monomials(frames: Array, degree: int) -> Array:
     """The mean over frames (T × D) of every monomial of degree 0 to `degree`.
 

@@ -22,9 +22,8 @@ _PRECISION = 3e-7  # of single-precision products
 @dataclass(frozen=True)
 class Space:
     images: Operator  # directions -> their inner products with the rows
-    lift: (
-        Operator | None
-    )  # coefficients on the rows -> directions; None in kernel space, where they are the same
+    # Coefficients on the rows -> directions; None in kernel space, where they are the same.
+    lift: Operator | None
     count: int  # rows
     width: int  # numbers in a direction
 

@@ -69,10 +69,9 @@ def combine_rows(starts: Array, rows: Array, coefficients: Array, matrix: Array)
 @compiled
 def _largest(gains: Array, least: float) -> int:
     """Where the largest of some non-negative gains is, or -1 if none exceeds `least`."""
-    bits, best = (
-        gains.view(np.int32),
-        np.int32(0),
-    )  # they order as their bits do, and integer maxima vectorise
+    # Gains order as their bits do, and integer maxima vectorise.
+    bits = gains.view(np.int32)
+    best = np.int32(0)
     for t in range(len(bits)):
         best = np.int32(max(best, bits[t]))
     place = np.int32(0)
@@ -173,10 +172,8 @@ def solve_on_gram(
         added = violators(scores, tolerance - 1 - beta.sum() if rounds else -np.inf, max(first, len(used)))
         if rounds > 1 and not len(added):
             return rows[used], beta[used]
-        rows, beta = (
-            np.concatenate((rows, added)),
-            np.concatenate((beta * (rounds > 0), np.zeros(len(added)))),
-        )
+        rows = np.concatenate((rows, added))
+        beta = np.concatenate((beta * (rounds > 0), np.zeros(len(added))))
         if len(rows) > len(block):
             block, known = np.empty((2 * len(rows), 2 * len(rows)), np.float32), 0
         for i in range(known, len(rows)):

@@ -47,10 +47,8 @@ def _by_liblinear(
 ) -> Models | None:
     if vectors.correction:
         raise InputError("liblinear cannot take a projection in factored form. Leave --solver at auto.")
-    weights, bias = (
-        np.zeros((len(enrolments), vectors.matrix.shape[1]), np.float32),
-        np.zeros(len(enrolments)),
-    )
+    weights = np.zeros((len(enrolments), vectors.matrix.shape[1]), np.float32)
+    bias = np.zeros(len(enrolments))
     for index, enrolment in enumerate(enrolments):
         if len(enrolment.rows):
             solved = svm.solve_with_liblinear(vectors, enrolment, background, options.cost)

@@ -26,9 +26,8 @@ _STEPS_A_POINT = 5000
 
 class Enrolment(NamedTuple):
     rows: Array
-    spared: Array = np.zeros(
-        0, int
-    )  # the speaker's other rows in the background, which must not count against it
+    # The speaker's other rows in the background, which must not count against it.
+    spared: Array = np.zeros(0, int)
 
 
 def choose_solver(vectors: Vectors, models: int) -> str:

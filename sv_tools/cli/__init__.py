@@ -112,9 +112,8 @@ def main() -> None:
     handler.setFormatter(_Messages())
     logging.getLogger("sv_tools").addHandler(handler)
     logging.getLogger("sv_tools").setLevel(logging.INFO)
-    signal.signal(
-        signal.SIGTERM, lambda number, _: sys.exit(128 + number)
-    )  # so that partial outputs are removed
+    # Exiting in good order removes partial outputs.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # The libraries make a great many lasting objects. Searching those for garbage slows start-up and exit by
     # a fifth.
     gc.set_threshold(200_000)

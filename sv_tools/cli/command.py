@@ -20,15 +20,8 @@ class _Command(click.Command):
 
 
 def _option(name: str, field: Any) -> click.Option:
-    default, among, kind = field.default, field.metadata["among"], options.type_of(field)
-    shown = (
-        ",".join(map(str, default))
-        if isinstance(default, tuple)
-        else str(default).lower()
-        if kind is bool
-        else default
-    )
-    text = field.metadata["help"] + (f"  [default: {shown}]" if shown not in (None, "", "false") else "")
+    among, kind, shown = field.metadata["among"], options.type_of(field), options.as_text(field.default)
+    text = field.metadata["help"] + (f"  [default: {shown}]" if shown not in ("", "false") else "")
     value_type = (
         click.Path()
         if kind is Path

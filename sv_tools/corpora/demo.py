@@ -98,11 +98,9 @@ def make_demo(output: Path, speakers: int, sessions: int, seed: int) -> None:
                 habits,
             )
             for session in range(sessions):
-                side, topic, channel = (
-                    f"{name}-{session}",
-                    str(rng.choice(list(_TOPICS))),
-                    str(rng.choice(["dull", "bright"])),
-                )
+                side = f"{name}-{session}"
+                topic = str(rng.choice(list(_TOPICS)))
+                channel = str(rng.choice(["dull", "bright"]))
                 samples, words = _recording(speaker, topic, rng)
                 audio.write_wav(folder / f"audio/{side}.wav", _through(samples, channel, rng), _RATE)
                 text = " ".join(word for *_, word in words)

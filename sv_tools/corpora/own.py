@@ -2,9 +2,11 @@
 
 import csv
 import io
+import itertools
 import math
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 import polars as pl
@@ -13,9 +15,9 @@ from sv_tools.corpora.entries import Entry, as_id, audio_location
 from sv_tools.errors import InputError, some
 from sv_tools.formats import audio, labels, tables
 from sv_tools.formats.datadir import GENDERS
-from sv_tools.formats.tokens import one_side
+from sv_tools.formats.tokens import NOT_WORDS, one_side
 from sv_tools.formats.words import fold
-from sv_tools.tokens.streams import END
+from sv_tools.tokens.streams import END, STRETCH_PAUSE
 
 _COLUMNS = {
     "speaker": "speaker spk talker client",
@@ -42,14 +44,9 @@ def _read_transcript(entry: Entry, path: Path) -> None:
     if rows.height and not rows["start"].null_count():
         rows = rows.sort("start", maintain_order=True)
         entry.words = rows.select("start", "duration", "token").rows()
-        rows = rows.filter(~pl.col("token").str.to_lowercase().is_in(["sil", "sp"]))
-        rows = rows.with_columns(
-            stretch=(pl.col("start") - (pl.col("start") + pl.col("duration")).shift())
-            .round(4)
-            .gt(0.5)
-            .fill_null(False)
-            .cum_sum()
-        )
+        rows = rows.filter(~pl.col("token").str.to_lowercase().is_in(NOT_WORDS))
+        pauses = (pl.col("start") - (pl.col("start") + pl.col("duration")).shift()).round(4)
+        rows = rows.with_columns(stretch=(pauses > STRETCH_PAUSE).fill_null(False).cum_sum())
     lines = rows.group_by("stretch", maintain_order=True).agg(pl.col("token").str.join(" "))["token"]
     entry.text = f" {END} ".join(lines)
 
@@ -58,9 +55,8 @@ def from_tree(root: Path) -> list[Entry]:
     """SPEAKER/SESSION/FILE, or SPEAKER/FILE with each file a session. Files that differ only in their
     ending go together."""
     grouped = defaultdict(list)
-    for folder in sorted(
-        path for path in root.iterdir() if path.is_dir()
-    ):  # a speaker's folder may be a link
+    # A speaker's folder may be a link, which a search from the root would not follow.
+    for folder in sorted(path for path in root.iterdir() if path.is_dir()):
         for path in sorted(folder.rglob("*")):
             hidden = any(part.startswith((".", "__MACOSX")) for part in path.relative_to(root).parts)
             if path.suffix.lower() in audio.SUFFIXES | labels.SUFFIXES and path.is_file() and not hidden:
@@ -89,55 +85,39 @@ def _column(name: str) -> str | None:
     return _ALIASES.get(plain) or _ALIASES.get(re.sub(r"_?(id|name)$", "", plain))
 
 
+def _rows_below(
+    path: Path, lines: list[str], skipped: int, header: list[str | None], delimiter: str
+) -> Iterator[tuple[int, dict[str, str]]]:
+    reader = csv.reader(lines[skipped:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        for fields in reader:
+            number, cells = skipped + reader.line_num, [field.strip() for field in fields]
+            if any(cells[len(header) :]):
+                raise InputError(
+                    f"{path}, line {number}: there are more fields than the header has. "
+                    f"Put quotes round text that holds '{delimiter}'."
+                )
+            if any(cells) and not cells[0].startswith("#") and list(map(_column, cells)) != header:
+                yield number, {name: cell for name, cell in zip(header, cells, strict=False) if name and cell}
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, line {skipped + reader.line_num}: {error}. Check the quotation marks."
+        ) from error
+
+
 def _manifest_rows(path: Path) -> list[tuple[int, dict[str, str]]]:
     """Rows below the header, which is the first line that names a speaker column and another."""
     lines = list(io.StringIO(tables.read_text(path)))
-    for skipped, line in enumerate(lines[:30], 1):
-        for delimiter in "\t;,":
-            header = [
-                _column(name)
-                for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            ]
-            named = list(filter(None, header))
-            if "speaker" not in named or not {"audio", "text", "transcript"}.intersection(named):
-                continue
+    for (number, line), delimiter in itertools.product(enumerate(lines[:30], 1), "\t;,"):
+        header = list(map(_column, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])))
+        named = list(filter(None, header))
+        if "speaker" in named and {"audio", "text", "transcript"}.intersection(named):
             if len(set(named)) < len(named):
                 raise InputError(
-                    f"{path}, line {skipped}: two columns could be the {max(named, key=named.count)}. "
+                    f"{path}, line {number}: two columns could be the {max(named, key=named.count)}. "
                     "Rename or remove one."
                 )
-            reader, rows = (
-                csv.reader(lines[skipped:], delimiter=delimiter, skipinitialspace=True, strict=True),
-                [],
-            )
-            try:
-                for fields in reader:
-                    number, cells = skipped + reader.line_num, [field.strip() for field in fields]
-                    if any(cells[len(header) :]):
-                        raise InputError(
-                            f"{path}, line {number}: there are more fields than the header has. "
-                            f"Put quotes round text that holds '{delimiter}'."
-                        )
-                    if (
-                        any(cells)
-                        and not cells[0].startswith("#")
-                        and [_column(cell) for cell in cells] != header
-                    ):
-                        rows.append(
-                            (
-                                number,
-                                {
-                                    name: cell
-                                    for name, cell in zip(header, cells, strict=False)
-                                    if name and cell
-                                },
-                            )
-                        )
-            except csv.Error as error:
-                raise InputError(
-                    f"{path}, line {skipped + reader.line_num}: {error}. Check the quotation marks."
-                ) from error
-            return rows
+            return list(_rows_below(path, lines, number, header, delimiter))
     raise InputError(
         f"{path} has no header naming a 'speaker' column and one of 'audio', 'text' or 'transcript'. "
         "Add one, with commas, semicolons or tabs."

@@ -45,10 +45,8 @@ def librispeech(root: Path) -> list[Entry]:
     for path in _files(root, "*.trans.txt"):
         speaker, chapter = path.parent.parent.name, path.parent.name
         for _, name, text in tables.read_keyed_lines(path, "utterance", "text").iter_rows():
-            sound, gender = (
-                audio_location(path.parent / f"{name}.flac"),
-                GENDERS.get(genders.get(speaker, "").lower()),
-            )
+            sound = audio_location(path.parent / f"{name}.flac")
+            gender = GENDERS.get(genders.get(speaker, "").lower())
             entries.append(
                 Entry(
                     f"librispeech-{speaker:0>4}-{name.partition('-')[2]}",

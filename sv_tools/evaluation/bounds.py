@@ -16,10 +16,8 @@ def ratio_bounds(detection: Detection, target_speakers: int, impostor_pairs: int
     limits = []
     for thresholds in (-steps, steps):
         miss, false_alarm = detection.errors_at(thresholds)
-        miss, false_alarm = (
-            miss + (1 - miss) / (target_speakers + 1),
-            false_alarm + (1 - false_alarm) / (impostor_pairs + 1),
-        )
+        miss = miss + (1 - miss) / (target_speakers + 1)
+        false_alarm = false_alarm + (1 - false_alarm) / (impostor_pairs + 1)
         useful = miss + np.exp(thresholds) * false_alarm <= np.minimum(1, np.exp(thresholds))
         limits.append(float(thresholds[max(int(np.argmin(useful)) - 1, 0)]))
     return limits[0], limits[1]

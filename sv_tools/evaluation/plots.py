@@ -177,10 +177,8 @@ def _calibration(axes: Axes, judged: Judged) -> None:
         )
         counts = [np.histogram(scores, edges)[0] for scores in both]
         sums = sum(np.histogram(scores, edges, weights=scores)[0] / len(scores) for scores in both)
-        shares, enough = (
-            [own / len(scores) for own, scores in zip(counts, both, strict=True)],
-            np.minimum(*counts) >= 5,
-        )
+        shares = [own / len(scores) for own, scores in zip(counts, both, strict=True)]
+        enough = np.minimum(*counts) >= 5
         given = np.asarray(sums)[enough] / (shares[0] + shares[1])[enough]
         axes.plot(
             given * _PER_TEN,

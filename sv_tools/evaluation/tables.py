@@ -133,9 +133,7 @@ def all_tables(results: Mapping[str, Summary]) -> list[Table]:
 
 
 LEGEND = (
-    "EER is interpolated, with ties grouped; hull EER lies on the ROC's convex hull. "
-    "DCFs are normalised, at costs "
-    "(1, 1, 0.01) unless stated. "
-    "actDCF and Cllr read scores as natural-log likelihood ratios, so they mean something "
-    "only after calibration. Intervals resample speakers."
+    "EER is interpolated, with ties grouped; hull EER lies on the ROC's convex hull. DCFs are normalised, "
+    "at costs (1, 1, 0.01) unless stated. actDCF and Cllr read scores as natural-log likelihood ratios, so "
+    "they mean something only after calibration. Intervals resample speakers."
 )

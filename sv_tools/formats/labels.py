@@ -112,9 +112,8 @@ def read_htk(path: Path) -> pl.DataFrame:
             skipping = True
         else:
             timed = len(fields) > 2 and all(re.fullmatch(r"[0-9]{1,18}", time) for time in fields[:2])
-            if (
-                not timed and not master and not re.fullmatch(r"[\d.,e+-]+", fields[0])
-            ):  # aligners keep plain text in .lab files
+            # Aligners keep plain text in .lab files.
+            if not timed and not master and not re.fullmatch(r"[\d.,e+-]+", fields[0]):
                 rows += [(name, "1", None, None, word, number * (len(fields) > 1)) for word in fields]
                 continue
             if not timed and len(fields) > 2:

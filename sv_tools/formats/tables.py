@@ -41,9 +41,8 @@ def _not_utf8(path: Path) -> InputError:
 
 def _is_header(fields: Sequence[str]) -> bool:
     names = [re.sub(r"[ _-]?id$", "", field.strip().lower()) for field in fields if field.strip()]
-    is_nist = {"modelid", "segmentid"} <= {
-        field.lower() for field in fields
-    }  # its keys have many more columns
+    # NIST's keys have many more columns.
+    is_nist = {"modelid", "segmentid"} <= {field.lower() for field in fields}
     return is_nist or (len(names) > 1 and all(name in _HEADER_WORDS for name in names))
 
 

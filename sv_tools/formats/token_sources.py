@@ -27,9 +27,8 @@ _BYTES_A_WORD, _BYTES_A_LABEL = 5, 30
 class TokenSource:
     blocks: Callable[[], Iterator[pl.DataFrame]]  # of rows with a `file`; the first block is empty
     build: Callable[[pl.DataFrame, list[str]], Tokens]  # these sides' tokens, from all their rows
-    files: (
-        pl.DataFrame
-    )  # each `file` that a row may name, with a `side` and a `group` that must stay together
+    # Each `file` that a row may name, with a `side` and a `group` that must stay together.
+    files: pl.DataFrame
     size: float  # roughly, in tokens
 
     @cached_property

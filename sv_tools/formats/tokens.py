@@ -15,7 +15,7 @@ from sv_tools.formats.words import words_of
 from sv_tools.settings import TokenImport
 from sv_tools.tokens.streams import END, START, Tokens
 
-_NOT_WORDS = ("<eps>", "<sil>", "[silence]", "sil", "sp")  # what aligners put between words
+NOT_WORDS = ("<eps>", "<sil>", "[silence]", "sil", "sp")  # what aligners put between words
 
 
 def _numbered(column: pl.Series) -> tuple[list[str], pl.Series]:
@@ -37,7 +37,7 @@ def to_tokens(rows: pl.DataFrame, sides: Sequence[str], *, words: bool) -> Token
     share: Array | float = 1.0
     place: Array | int = 0
     if words:
-        silent = _NOT_WORDS if timed else _NOT_WORDS[:3]
+        silent = NOT_WORDS if timed else NOT_WORDS[:3]
         found = words_of("" if item.lower() in (START, END, *silent) else item for item in vocabulary)
         sizes = found.list.len().to_numpy().astype(int)
         vocabulary, flat = _numbered(found.explode().drop_nulls())

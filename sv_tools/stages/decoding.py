@@ -18,7 +18,7 @@ from sv_tools.formats.tokens import to_tokens
 from sv_tools.settings import PhoneDecoding, WordDecoding
 from sv_tools.stages.terms import store_part, stored_tokens
 from sv_tools.stages.work import Product, Work, require_same_chain, shards_of
-from sv_tools.tokens import recogniser as words
+from sv_tools.tokens import transcriber
 from sv_tools.tokens.streams import Tokens
 
 if TYPE_CHECKING:
@@ -83,11 +83,11 @@ def recognised_words(options: WordDecoding, recording: "Recording") -> Arrays:
     from sv_tools.stages.recordings import cut
 
     found: dict[str, list[object]] = {name: [] for name in ("sides", "words", "starts", "durations")}
-    with stream_audio(recording.source, words.RATE) as (blocks, _, _):
-        pending: dict[int, words.Transcriber] = defaultdict(
-            lambda: words.Transcriber(options.model, options.language)
+    with stream_audio(recording.source, transcriber.RATE) as (blocks, _, _):
+        pending: dict[int, transcriber.Transcriber] = defaultdict(
+            lambda: transcriber.Transcriber(options.model, options.language)
         )
-        for number, samples in cut(recording.source, recording.segments, blocks, words.RATE):
+        for number, samples in cut(recording.source, recording.segments, blocks, transcriber.RATE):
             segment = recording.segments[number]
             for word, start, duration in pending[number].feed(samples):
                 for name, value in zip(

@@ -55,10 +55,8 @@ def _grouping(by: str, trials: pl.DataFrame, conditions: Conditions) -> Grouping
         for model, sides in conditions.enrolments.items()
     }
     if len(set(labels.values())) > _FEW_LABELS:
-        models, number = (
-            _coded(trials["model"], {model: model for model in held}, by),
-            {name: at for at, name in enumerate(tested.names)},
-        )
+        models = _coded(trials["model"], {model: model for model in held}, by)
+        number = {name: at for at, name in enumerate(tested.names)}
         pairs = [
             at * len(number) + number[label]
             for at, model in enumerate(models.names)

@@ -61,14 +61,7 @@ class Step:
         words = [self.name]
         for name, field in options.fields_of(self.options).items():
             if (value := getattr(self.options, field.name)) != field.default:
-                text = (
-                    ",".join(map(str, value))
-                    if isinstance(value, tuple)
-                    else str(value).lower()
-                    if isinstance(value, bool)
-                    else value
-                )
-                words.append(f"--{name}={text}")
+                words.append(f"--{name}={options.as_text(value)}")
         return shlex.join(words)
 
     @property

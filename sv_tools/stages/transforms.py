@@ -48,13 +48,8 @@ def weight(options: Weighting, work: Work) -> Product:
         raise InputError(
             f"{work['vectors']} is already weighted or projected. Weight once, before train-nap."
         )
-    if origin not in (
-        ("expand-glds",)
-        if options.scheme == "rms"
-        else ("count-ngrams",)
-        if options.scheme
-        else ("expand-glds", "count-ngrams")
-    ):
+    suited = {"expand-glds": options.scheme in (None, "rms"), "count-ngrams": options.scheme != "rms"}
+    if not suited.get(origin):
         raise InputError(
             f"--scheme={options.scheme or 'auto'} does not suit vectors from {origin}: "
             "rms is for expand-glds, the others for count-ngrams."

@@ -88,10 +88,8 @@ class Sketches:
         sizes = self.arrays["loudness_sizes"]
         if len(loudness := sketch.get("loudness", np.zeros(0))) >= _LEAST_STEPS and sizes.any():
             found &= sizes == 0  # where both have audio it decides, since two people may read one text
-            others, order = (
-                np.split(self.arrays["loudness"], sizes.cumsum()[:-1]),
-                np.argsort(sizes)[int((sizes == 0).sum()) :],
-            )
+            others = np.split(self.arrays["loudness"], sizes.cumsum()[:-1])
+            order = np.argsort(sizes)[int((sizes == 0).sum()) :]
             for part in blocks(len(order), 64):
                 found[order[part]] = (
                     _best_correlations(loudness, [others[at] for at in order[part]]) > _CORRELATION

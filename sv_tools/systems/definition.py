@@ -60,9 +60,8 @@ class System:
     name: str
     streams: Mapping[str, Stream]
     fusion: Fusion
-    recogniser: Line = field(
-        default_factory=lambda: Line("word-decode", WordDecoding())
-    )  # for data with no transcripts
+    # For data with no transcripts.
+    recogniser: Line = field(default_factory=lambda: Line("word-decode", WordDecoding()))
 
     def has(self, stage: str) -> bool:
         return any(line.stage == stage for stream in self.streams.values() for line in stream)

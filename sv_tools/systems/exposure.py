@@ -43,11 +43,9 @@ class Audit:
             raise InputError(f"{exp} has no system '{system}'. It has: {', '.join(planned)}.")
         self._exp, self._entry, self._reader = exp, planned[system], Reader()
         conditions = Conditions(exp / "protocol")
-        self._speakers, self._sessions, self._enrolments = (
-            conditions.labels("spk"),
-            conditions.labels("session"),
-            conditions.enrolments,
-        )
+        self._speakers = conditions.labels("spk")
+        self._sessions = conditions.labels("session")
+        self._enrolments = conditions.enrolments
         sizes = sorted({len(sides) for sides in self._enrolments.values()})
         self.size = sizes[0] if size is None else size
         if self.size not in sizes:
@@ -68,14 +66,10 @@ class Audit:
         total = np.zeros((len(models), len(sides)))
         for stream, weight in zip(streams, self._entry["weights"] or [1.0] * len(streams), strict=True):
             trained, lineage = read_models(self._outputs(stream, split)["models"], self._reader)
-            index, rows = (
-                np.array([trained.names.index(model) for model in models]),
-                lineage.vectors.rows(sides),
-            )
-            cohorts, pairs = (
-                Cohorts(trained.cohort, lineage.vectors, trained.background),
-                (np.repeat(index, len(rows)), np.tile(rows, len(index))),
-            )
+            index = np.array([trained.names.index(model) for model in models])
+            rows = lineage.vectors.rows(sides)
+            cohorts = Cohorts(trained.cohort, lineage.vectors, trained.background)
+            pairs = (np.repeat(index, len(rows)), np.tile(rows, len(index)))
             scores = score_trials(
                 options.from_json(Scoring, stream["scoring"]),
                 trained.models,

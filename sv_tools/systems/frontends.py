@@ -47,9 +47,8 @@ class Sample:
     transcript: Path | None = None
     embedding: Path | None = None
     channel: str | None = None
-    made: dict[str, Any] = field(
-        default_factory=dict, repr=False
-    )  # by stage fingerprint: streams share front ends
+    # By stage fingerprint: streams share front ends.
+    made: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, paths: Sequence[Path], channel: str | None = None) -> "Sample":
@@ -159,9 +158,8 @@ def _counts(sample: Sample, record: store.Record, tokens: Tokens | None) -> Desc
     if needs_times(settings) and tokens.starts is None:
         raise MissingInputError("a transcript with times")
     tokens = with_word_lists(tokens, record.details)
-    if record.details[
-        "one_stretch_a_side"
-    ]:  # line breaks would otherwise look like a habit that no one else has
+    # Line breaks would otherwise look like a habit that no one else has.
+    if record.details["one_stretch_a_side"]:
         tokens = replace(tokens, opens=np.arange(len(tokens.ids)) == 0)
     return Described(counted(tokens.sides, count_terms(settings, tokens)), tokens)
 

@@ -161,16 +161,8 @@ def pack_system(data: Path, exp: Path, output: Path) -> None:
                 "weights": entry["weights"],
                 "needs": sorted({kind for _, needs in copied.values() for kind in needs}),
             }
-            channel = channel or next(
-                filter(
-                    None,
-                    (
-                        store.read_record(folder / "stages" / own[0]).settings.get("channel")
-                        for own, _ in copied.values()
-                    ),
-                ),
-                None,
-            )
+            for stages, _ in copied.values():
+                channel = channel or store.read_record(folder / "stages" / stages[0]).settings.get("channel")
         calibrations, arrays = _calibrations(exp, systems)
         sketches = {
             f"sketch_{name}": array

@@ -64,9 +64,8 @@ def speak(text: str, voice: str, words_a_minute: int, pitch: int, pitch_range: i
     library.espeak_SetSynthCallback(callback)
     for parameter, value in [(_RATE, words_a_minute), (_PITCH, pitch), (_RANGE, pitch_range)]:
         library.espeak_SetParameter(parameter, int(value), 0)
-    library.espeak_ng_SetRandSeed(
-        ctypes.c_long(zlib.crc32(text.encode()))
-    )  # its breath noise is otherwise seeded by the clock
+    # Its breath noise is otherwise seeded by the clock.
+    library.espeak_ng_SetRandSeed(ctypes.c_long(zlib.crc32(text.encode())))
     encoded = text.encode() + b"\0"
     library.espeak_Synth(encoded, ctypes.c_size_t(len(encoded)), 0, 1, 0, _UTF8, None, None)
     return np.concatenate(parts).astype(np.float32), _library()[1]
