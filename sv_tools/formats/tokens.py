@@ -179,10 +179,10 @@ def ctm_text(tokens: Tokens) -> str:
     columns = {
         "side": pl.Series(tokens.sides, dtype=pl.String).gather(tokens.side_of_token[order]),
         "channel": np.ones(len(order), int),
-        "start": starts,
-        "duration": np.where(is_mark, 0, durations),
+        "start": starts.round(4),  # far quicker to write than a fixed number of decimals
+        "duration": np.where(is_mark, 0, durations).round(4),
         "token": pl.Series([*(word.replace(";", r"\;") for word in tokens.vocabulary), START]).gather(
             np.where(is_mark, len(tokens.vocabulary), tokens.ids[order])
         ),
     }
-    return tables.frame_text(pl.DataFrame(columns), 4)
+    return tables.frame_text(pl.DataFrame(columns))
