@@ -18,8 +18,10 @@ from scipy import sparse
 from sv_tools.arrays import Array, Matrix, blocks
 from sv_tools.backend import products
 from sv_tools.errors import InputError, some
+from sv_tools.memory import require_memory
 
 GRAM_LIMIT = 16000  # sides: 1 GB
+_SMALL_GRAM = 2000
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,8 @@ class Vectors:
     def plain_gram(self) -> Array:
         """The Gram matrix before any projection."""
         if not self.has_gram:
+            if (count := len(self.ids)) > _SMALL_GRAM:
+                require_memory(8.0 * count**2, f"Comparing {count:,} sides", "Ask for more (--mem).")
             self._grams["plain"] = products.gram(self.matrix)
         return self._grams["plain"]
 

@@ -12,6 +12,7 @@ import polars as pl
 from sv_tools.arrays import Array
 from sv_tools.errors import InputError, some
 from sv_tools.formats import store, tables
+from sv_tools.memory import require_memory
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +68,9 @@ def _guess_columns(path: Path, block: pl.DataFrame, value: str) -> list[int]:
 
 def _read(path: Path, value: str, convert: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.DataFrame:
     header = tables.header_of(path)
+    require_memory(
+        2.0 * path.stat().st_size, f"Reading {path}", "Ask for more (--mem), or divide the trials."
+    )
     columns = _header_columns(path, header, value) if header else None
     frames = []
     for block in tables.field_blocks(path, max(len(header), 3) + 1):
