@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import refused, scores_in, sv, write
@@ -27,10 +29,12 @@ def gaussian_trials(count=30000):
 def test_logistic_regression_equals_scikit_learn():
     evidence, is_target, _ = gaussian_trials(2000)
     design = np.column_stack([(evidence.scores + 3) / [0.01, 50], np.ones(2000)])
-    shares = np.where(is_target, 0.1 / is_target.sum(), 0.9 / (~is_target).sum())
-    oracle = LogisticRegression(C=1e12, tol=1e-10).fit(design[:, :2], is_target, shares * 2000)
+    shares = 1 / np.bincount(is_target)[is_target.astype(int)]
+    oracle = LogisticRegression(C=1e12, tol=1e-10).fit(
+        design[:, :2], is_target, shares * np.where(is_target, 200, 1800)
+    )
     np.testing.assert_allclose(
-        logistic_regression(design, is_target, 0.1, 1e-10),
+        logistic_regression(design, is_target, shares, 0.1, 1e-10),
         [*oracle.coef_[0], oracle.intercept_[0] - np.log(1 / 9)],
         atol=1e-3,
     )
@@ -46,6 +50,32 @@ def test_fusion_recovers_true_ratios_and_an_empty_side_gives_one(by_sides):
     assert calibrator(
         Evidence(np.full((1, 2), np.nan), np.ones((1, 2)), np.zeros((1, 2)), np.ones((1, 2)))
     ) == [0]
+
+
+def test_rounding_in_the_scores_of_many_trials_hardly_moves_the_ratios():
+    evidence, is_target, _ = gaussian_trials(200_000)
+    rng = np.random.default_rng(1)
+    order = rng.permutation(len(is_target))
+    rounded = replace(evidence, scores=evidence.scores + rng.normal(0, 1e-4, (len(order), 2)) * [0.01, 50])
+    first, second = (
+        fit_calibrator(evidence, is_target, 0.5),
+        fit_calibrator(rounded[order], is_target[order], 0.5),
+    )
+    assert np.abs(first(evidence) - second(evidence)).max() < 1e-4
+
+
+def test_more_trials_than_fit_are_thinned_without_bias(monkeypatch):
+    evidence, is_target, truth = gaussian_trials(100_000)
+    monkeypatch.setattr("sv_tools.backend.calibration._MOST_ENTRIES", 28 * 30_000)
+    assert np.abs(fit_calibrator(evidence, is_target, 0.5)(evidence) - truth).mean() < 0.08
+
+
+def test_the_size_of_the_enrolment_is_not_itself_evidence():
+    rng = np.random.default_rng(0)
+    sides = rng.choice([1.0, 8.0], (20000, 1))
+    is_target = rng.random(20000) < 0.05 * sides[:, 0]
+    evidence = Evidence(rng.normal(size=sides.shape), 100 * sides, np.ones_like(sides), sides)
+    assert np.abs(fit_calibrator(evidence, is_target, 0.5)(evidence)).mean() < 0.05
 
 
 def test_a_folds_own_labels_never_reach_its_ratios():

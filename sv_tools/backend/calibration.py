@@ -1,6 +1,6 @@
 """Fusion and calibration by prior-weighted logistic regression."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,9 @@ import numpy as np
 from sv_tools.arrays import Array, blocks
 from sv_tools.errors import InputError
 
-_MOST_OF_A_CLASS = 50_000  # more trials than this no longer change the fit
+_BLOCK = 1 << 13  # trials
+_TERMS = 14  # for each system
+_MOST_ENTRIES = 1 << 27  # of the design matrix: 1 GB
 _AMPLE_TRIALS = 6000  # of the rarer class
 _PENALTY = 1.0  # on each squared weight, in trials of the rarer class
 
@@ -26,8 +28,9 @@ class Evidence:
         return Evidence(*(values[index] for values in vars(self).values()))
 
     def quantities(self) -> Array:
+        """(s, u, v, n) × trials × systems."""
         logs = [np.log(np.maximum(amounts, 1e-3)) for amounts in (self.enrolment, self.test, self.sides)]
-        return np.stack([self.scores, *logs], axis=-1)
+        return np.stack([self.scores, *logs])
 
 
 @dataclass(frozen=True)
@@ -47,73 +50,108 @@ class Calibrator:
 
     def design(self, evidence: Evidence) -> Array:
         quantities = evidence.quantities()
-        quantities[..., 1:] = quantities[..., 1:].clip(self.low[:, 1:], self.high[:, 1:])
-        s, u, v, n = np.moveaxis((quantities - self.centre) / self.spread, -1, 0)
+        quantities[1:] = quantities[1:].clip(self.low.T[1:, None], self.high.T[1:, None])
+        s, u, v, n = (quantities - self.centre.T[:, None]) / self.spread.T[:, None]
         # The amounts' terms are scaled down, so that the penalty holds them back until data demand them.
-        amounts = np.stack([np.ones_like(u), u / 4, v / 4, u * u / 8, u * v / 8, n / 2, n * n / 4], axis=-1)
-        terms = np.concatenate([amounts * s[..., None], amounts], axis=-1)
-        terms[np.isnan(s)] = 0
-        return terms.reshape(len(terms), -1)
+        amounts = np.stack([np.ones_like(u), u / 4, v / 4, u * u / 8, u * v / 8, n / 2, n * n / 4])
+        terms = np.concatenate([amounts * np.nan_to_num(s), amounts * ~np.isnan(s)])
+        return terms.transpose(1, 2, 0).reshape(len(s), -1)
 
     def __call__(self, evidence: Evidence) -> Array:
-        parts = [self.design(evidence[part]) @ self.weights for part in blocks(len(evidence.scores), 1 << 15)]
+        parts = [self.design(evidence[part]) @ self.weights for part in blocks(len(evidence.scores), _BLOCK)]
         return np.concatenate([np.zeros(0), *parts])
 
 
-def logistic_regression(design: Array, is_target: Array, prior: float, penalty: float) -> Array:
+def logistic_regression(
+    design: Array, is_target: Array, shares: Array, prior: float, penalty: float
+) -> Array:
     """Weights that minimise the prior-weighted cross-entropy of design @ weights as an LLR, by Newton's
-    method."""
-    counts = np.where(is_target, prior / is_target.sum(), (1 - prior) / (~is_target).sum())
+    method. Each class's `shares` sum to one."""
+    counts = shares * np.where(is_target, prior, 1 - prior)
     sign, shift = np.where(is_target, 1.0, -1.0), np.log(prior / (1 - prior))
 
     def loss(weights: Array) -> tuple[float, Array]:
-        losses = np.logaddexp(0, -sign * (design @ weights + shift))
+        margins = sign * (design @ weights + shift)
+        losses = np.log1p(np.exp(-np.abs(margins))) - np.minimum(margins, 0)
         return float(counts @ losses + penalty * weights @ weights / 2), -np.expm1(-losses)
 
     weights = np.zeros(design.shape[1])
+    if len(design) > 10 * _BLOCK:  # a sample gives a start that is a few steps from the end
+        weights = logistic_regression(design[::8].copy(), is_target[::8], 8 * shares[::8], prior, penalty)
     value, wrong = loss(weights)
     while True:
         gradient = penalty * weights - (counts * sign * wrong) @ design
-        scaled = design * np.sqrt(counts * wrong * (1 - wrong))[:, None]
-        step = np.linalg.solve(scaled.T @ scaled + penalty * np.eye(len(weights)), gradient)
-        if gradient @ step < 1e-12:
+        roots, hessian = np.sqrt(counts * wrong * (1 - wrong)), penalty * np.eye(len(weights))
+        for part in blocks(len(design), _BLOCK):
+            scaled = design[part] * roots[part, None]
+            hessian += scaled.T @ scaled
+        step = np.linalg.solve(hessian, gradient)
+        if gradient @ step < 1e-8:
             return np.asarray(weights - step)
         while (tried := loss(weights - step))[0] > value:
             step /= 2
         weights, (value, wrong) = weights - step, tried
 
 
-def fit_calibrator(evidence: Evidence, is_target: Array, prior: float) -> Calibrator:
-    present = ~np.isnan(evidence.scores)
-    chosen = []
-    for wanted in (True, False):
-        trials = np.flatnonzero((is_target == wanted) & present.any(axis=1))
-        if len(trials) < 2:
-            raise InputError(
-                "Calibration needs target and non-target trials in the other folds. "
-                "Add speakers with several sessions."
-            )
-        # Thinned in order of score, so that the order of lines does not matter.
-        if len(trials) > _MOST_OF_A_CLASS:
-            order = np.argsort(np.nansum(evidence.scores[trials], axis=1))
-            trials = trials[order[np.linspace(0, len(trials) - 1, _MOST_OF_A_CLASS).astype(int)]]
-        chosen.append(trials)
-    rarer, trials = min(map(len, chosen)), np.concatenate(chosen)
-    evidence, is_target = evidence[trials], is_target[trials]
-    balance = np.where(is_target, 1 / len(chosen[0]), 1 / len(chosen[1]))
-    summaries = []
-    for system, values in enumerate(np.moveaxis(evidence.quantities(), 1, 0)):
-        seen = present[trials, system]
-        values, shares = (values[seen], balance[seen]) if seen.any() else (np.zeros((1, 4)), np.ones(1))
-        centre = np.average(values, axis=0, weights=shares)
-        spread = np.sqrt(np.average((values - centre) ** 2, axis=0, weights=shares))
-        summaries.append(
-            [centre, np.maximum(spread, [1e-12, 0.5, 0.5, 0.5]), values.min(axis=0), values.max(axis=0)]
+def _training_trials(evidence: Evidence, is_target: Array) -> Array:
+    scored, most = (
+        ~np.isnan(evidence.scores).all(axis=1),
+        _MOST_ENTRIES // (_TERMS * evidence.scores.shape[1]),
+    )
+    rarer, commoner = sorted((np.flatnonzero(scored & own) for own in (is_target, ~is_target)), key=len)
+    if len(rarer) < 2:
+        raise InputError(
+            "Calibration needs target and non-target trials in the other folds. "
+            "Add speakers with several sessions."
         )
-    centre, spread, low, high = np.moveaxis(np.array(summaries), 1, 0)
-    design = Calibrator(centre, spread, low, high, np.zeros(0)).design(evidence)
+
+    def thinned(trials: Array, count: int) -> Array:
+        """In order of score, so that the order of lines does not matter."""
+        if len(trials) <= count:
+            return trials
+        order = np.argsort(np.nansum(evidence.scores[trials], axis=1))
+        return np.asarray(trials[order[np.linspace(0, len(trials) - 1, count).astype(int)]])
+
+    rarer = thinned(rarer, most // 2)
+    return np.concatenate([rarer, thinned(commoner, most - len(rarer))])
+
+
+def _shares(sides: Array, is_target: Array) -> Array:
+    """Each trial's share of its class, with both classes given the same mix of enrolment sizes.
+
+    Speakers with many sides have both the large models and most of the target trials. That is no evidence.
+    """
+    cells = 2 * sides.astype(int) + is_target
+    counts = np.bincount(cells, minlength=2 * int(sides.max()) + 2).reshape(-1, 2)
+    if not (mix := counts.min(axis=1, keepdims=True)).any():
+        return _shares(np.ones_like(sides), is_target)
+    return np.asarray((mix / mix.sum() / np.maximum(counts, 1)).ravel()[cells])
+
+
+def _unfitted(evidence: Evidence, shares: Array) -> Calibrator:
+    """With the centre, spread and range of each system's quantities."""
+    ranges = []
+    for system in range(evidence.scores.shape[1]):
+        values, own = evidence[:, system].quantities(), shares
+        if not (seen := ~np.isnan(values[0]) & (shares > 0)).all():
+            values, own = (values[:, seen], shares[seen]) if seen.any() else (np.zeros((4, 1)), np.ones(1))
+        centre = values @ own / own.sum()
+        spread = np.sqrt((values - centre[:, None]) ** 2 @ own / own.sum()).clip([1e-12, 0.5, 0.5, 0.5])
+        ranges.append([centre, spread, values.min(axis=1), values.max(axis=1)])
+    centre, spread, low, high = np.moveaxis(np.array(ranges), 1, 0)
+    return Calibrator(centre, spread, low, high, np.zeros(_TERMS * len(ranges)))
+
+
+def fit_calibrator(evidence: Evidence, is_target: Array, prior: float) -> Calibrator:
+    trials = _training_trials(evidence, is_target)
+    evidence, is_target = evidence[trials], is_target[trials]
+    shares, rarer = _shares(evidence.sides[:, 0], is_target), np.bincount(is_target).min()
+    unfitted = _unfitted(evidence, shares)
     # How much someone says is partly a trait of theirs, so a few dozen speakers overfit the terms in u and v.
     damping = np.clip(rarer / _AMPLE_TRIALS, 0.25, 1)
-    scales = np.resize([1, *[damping] * 4, 1, 1], design.shape[1])
-    weights = logistic_regression(design * scales, is_target, prior, _PENALTY * min(prior, 1 - prior) / rarer)
-    return Calibrator(centre, spread, low, high, weights * scales)
+    scales = np.resize([1, *[damping] * 4, 1, 1], len(unfitted.weights))
+    design = np.empty((len(trials), len(scales)))
+    for part in blocks(len(design), _BLOCK):
+        np.multiply(unfitted.design(evidence[part]), scales, out=design[part])
+    penalty = _PENALTY * min(prior, 1 - prior) / rarer
+    return replace(unfitted, weights=scales * logistic_regression(design, is_target, shares, prior, penalty))
