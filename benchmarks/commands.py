@@ -66,10 +66,10 @@ def timed(*words: object) -> None:
 
 
 def casework(speaker: str, times: int, first: str, second: str) -> None:
-    recipe = ["--data=data", "--exp=case", "--systems=glds phone-tfllr", "--folds=3", "--sizes=1", "--deploy"]
+    recipe = ["--data=data", "--exp=case", "--systems=glds word-llr", "--folds=3", "--sizes=1", "--deploy"]
     left_out = " ".join(f"{n}-{speaker}" for n in range(times))
     print("jackknife:", run(ROOT / "recipes/jackknife/run.sh", *recipe, "--leave-out", left_out), flush=True)
-    timed("rank-speakers", "case", "phone-tfllr")
+    timed("rank-speakers", "case", "word-llr")
     timed("pack-system", "data", "case", "system")
     timed("enroll", "system", "claimed", first)
     for command in ("verify", "explain"):
