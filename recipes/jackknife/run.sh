@@ -49,7 +49,7 @@ if wanted 2; then phases+=(shared); fi
 # 3: for each split, fit transforms on its background, train its models and score its trials.
 if wanted 3; then phases+=(splits); fi
 
-# 4: pool the splits' scores, and combine each system's streams.
+# 4: combine each system's streams, and pool the splits' scores.
 if wanted 4; then phases+=(systems); fi
 
 # 5: calibrate and fuse each fold, by what the other folds teach.

@@ -16,6 +16,7 @@ from sv_tools.errors import InputError
 from sv_tools.formats import labels, store, tables
 from sv_tools.formats.datadir import DataDir, read_data_dir
 from sv_tools.formats.tokens import to_tokens, with_segments
+from sv_tools.formats.transcripts import transcript_name
 from sv_tools.settings import TokenImport
 from sv_tools.tokens.streams import Tokens
 
@@ -129,11 +130,6 @@ def _stored_source(path: Path, timed: bool) -> TokenSource:
         pl.DataFrame({"side": names, "group": names, "file": names}),
         (path / "tokens.ctm").stat().st_size / _BYTES_A_LABEL,
     )
-
-
-def transcript_name(data: Path, timed: bool) -> str | None:
-    """The file of a data directory that word systems read, if it has one."""
-    return next((name for name in ["text", "words.ctm"][timed:] if (data / name).exists()), None)
 
 
 def token_source(path: Path, timed: bool = False) -> TokenSource:

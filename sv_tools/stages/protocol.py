@@ -15,6 +15,7 @@ from sv_tools.formats.trials import read_trials, trials_text
 from sv_tools.memory import require_memory
 from sv_tools.settings import Protocol
 from sv_tools.stages.catalogue import DEPLOYED
+from sv_tools.stages.step import Steps
 from sv_tools.stages.work import Product, Work
 
 log = logging.getLogger(__name__)
@@ -253,7 +254,6 @@ def make_protocol(options: Protocol, work: Work) -> Product:
     }
     log.info("%s", ", ".join(f"{count:,} {name}" for name, count in counts.items()))
     note = tables.read_text(data.path / "NOTE").strip() if data.has("NOTE") else ""
-    return Product(
-        texts=texts,
-        details={"splits": names, "counts": counts, "data": data.path.resolve().name, "note": note},
-    )
+    (steps := Steps()).side_structure(data.path)  # spares the planner from parsing the data again
+    details = {"splits": names, "counts": counts, "data": data.path.resolve().name, "note": note}
+    return Product(texts=texts, details=details | {"structure": steps.structures})

@@ -136,9 +136,10 @@ def _named_files(script: Path) -> str:
 class Steps:
     """Makes steps. The fingerprint of an output that is only planned follows from its step."""
 
-    def __init__(self) -> None:
+    def __init__(self, structures: Mapping[str, str] | None = None) -> None:
         self._known: dict[Path, str] = {}
-        self._sides: dict[Path, str] = {}
+        # Which utterances make each side, by the content of the files that say so. Parsing those is slow.
+        self.structures = dict(structures or {})
 
     def _file(self, path: Path) -> str:
         if path not in self._known:
@@ -148,21 +149,21 @@ class Steps:
     def _folder(self, folder: Path, names: Iterable[str]) -> str:
         parts = {}
         if (folder / "utt2spk").exists():
-            parts["sides"] = self._side_structure(folder)
+            parts["sides"] = self.side_structure(folder)
             names = [*names, *(["utt2spk", "spk2gender"] if "background" in names else [])]
         for choices in names:
             found = next((paths for name in choices.split("|") if (paths := _matches(folder, name))), [])
             parts |= {os.path.relpath(path, folder): self._file(path) for path in found}
         return store.fingerprint(parts)
 
-    def _side_structure(self, folder: Path) -> str:
-        if folder not in self._sides:
+    def side_structure(self, folder: Path) -> str:
+        files = [self._file(path) for name in ("utt2spk", "segments") for path in _matches(folder, name)]
+        if (content := store.fingerprint(files)) not in self.structures:
             from sv_tools.formats.datadir import read_data_dir
 
-            self._sides[folder] = store.fingerprint(
-                read_data_dir(folder).utterances.drop("speaker").write_csv()
-            )
-        return self._sides[folder]
+            table = read_data_dir(folder).utterances.drop("speaker")
+            self.structures[content] = store.fingerprint(table.write_csv())
+        return self.structures[content]
 
     def _input(self, role: str, path: Path, names: Iterable[str]) -> str:
         if path in self._known:

@@ -19,7 +19,8 @@ from sv_tools.evaluation.metrics import Detection
 from sv_tools.formats import store
 from sv_tools.formats.datadir import DataDir, read_data_dir
 from sv_tools.formats.splits import Conditions, Split
-from sv_tools.formats.token_sources import token_source, transcript_name
+from sv_tools.formats.token_sources import token_source
+from sv_tools.formats.transcripts import transcript_name
 from sv_tools.formats.trials import lookup, read_scores, read_trials
 from sv_tools.settings import Fusion
 from sv_tools.stages.catalogue import DEPLOYED

@@ -5,12 +5,14 @@ import json
 import logging
 import re
 import shutil
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from sv_tools.errors import InputError
 from sv_tools.formats import store
+from sv_tools.formats.transcripts import transcript_name
 from sv_tools.jobs.locks import is_held
 from sv_tools.settings import Evaluation, Fusion, NoOptions
 from sv_tools.stages.catalogue import DEPLOYED, STAGES
@@ -35,7 +37,7 @@ class Plan:
         self.data, self.exp, self.work = data, exp, exp / "work"
         self.protocol = store.read_record(exp / "protocol", "protocol").details
         self.steps: dict[Path, tuple[str, Step]] = {}  # by output, each with its phase
-        self._maker = Steps()
+        self._maker = Steps(self.protocol.get("structure", {}))
 
     def add(
         self, phase: str, stage: str, options: Any, inputs: Mapping[str, Path], output: Path | None = None
@@ -44,7 +46,6 @@ class Plan:
         return self.steps.setdefault(step.output, (phase, step))[1]
 
     def _needs_recogniser(self, line: Line) -> bool:
-        from sv_tools.formats.token_sources import transcript_name
         from sv_tools.tokens.patterns import needs_times
 
         return (
@@ -75,29 +76,24 @@ class Plan:
 
     def system(self, system: System) -> dict[str, Any]:
         """Plan a system, and return its entry in the experiment's manifest."""
-        output, pooled, streams = self.exp / "scores" / f"{system.name}.txt", [], {}
+        streams, scores = {}, defaultdict(list)
         for name, lines in system.streams.items():
             by_split = {split: self.stream(system, lines, split) for split in self.protocol["splits"]}
-            parts = numbered(
-                "scores", (steps[-1].output for split, steps in by_split.items() if split != DEPLOYED)
-            )
-            pooled.append(
-                self.add(
-                    "systems", "pool-scores", NoOptions(), parts, output if len(system.streams) == 1 else None
-                ).output
-            )
+            for split, steps in by_split.items():
+                scores[split].append(steps[-1].output)
             streams[name] = {
                 "scoring": vars(lines[-1].options),
                 "method": [_method(step) for step in next(iter(by_split.values()))],
                 "outputs": {split: [step.output.name for step in steps] for split, steps in by_split.items()},
             }
-        if len(pooled) > 1:
-            self.add("systems", "fuse", system.fusion, numbered("scores", pooled), output)
-        return {
-            "streams": streams,
-            "weights": system.fusion.weights,
-            "pooled": [path.name for path in pooled],
-        }
+        parts = [
+            self.add("systems", "fuse", system.fusion, numbered("scores", own)).output if own[1:] else own[0]
+            for split, own in scores.items()
+            if split != DEPLOYED
+        ]
+        output = self.exp / "scores" / f"{system.name}.txt"
+        self.add("systems", "pool-scores", NoOptions(), numbered("scores", parts), output)
+        return {"streams": streams, "weights": system.fusion.weights, "pooled": [path.name for path in parts]}
 
     def tasks(self, phase: str) -> list[Task]:
         """The phase's stale steps. A split's chain of steps stays in one job, which holds its vectors."""
