@@ -37,6 +37,7 @@ def finish(data: Path, exp: Path, clean: Path) -> None:
 with tempfile.TemporaryDirectory() as folder:
     work, rng = Path(folder), np.random.default_rng(0)
     sv("make-demo-data", "--speakers=16", "--sessions=4", data := work / "data")
+    assert start(data, work / "warm-up", SYSTEMS).wait() == 0  # fills numba's cache
     began = time.monotonic()
     clean = work / "clean"
     assert start(data, clean, SYSTEMS).wait() == 0
@@ -45,7 +46,7 @@ with tempfile.TemporaryDirectory() as folder:
         rounds += 1
         for _ in range(5):
             if not kill_after(
-                start(data, work / f"killed-{rounds}", SYSTEMS), rng.uniform(0.05, 0.7) * whole
+                start(data, work / f"killed-{rounds}", SYSTEMS), rng.uniform(0.05, 0.9) * whole
             ):
                 break
             kills += 1

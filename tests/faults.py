@@ -37,7 +37,8 @@ def members(run):
 
 def kill_after(run, seconds):
     """Whether the run was still going."""
-    time.sleep(seconds)
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        run.wait(seconds)
     going = run.poll() is None
     while found := members(run):
         for pid, _ in found:
