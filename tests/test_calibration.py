@@ -57,10 +57,8 @@ def test_rounding_in_the_scores_of_many_trials_hardly_moves_the_ratios():
     rng = np.random.default_rng(1)
     order = rng.permutation(len(is_target))
     rounded = replace(evidence, scores=evidence.scores + rng.normal(0, 1e-4, (len(order), 2)) * [0.01, 50])
-    first, second = (
-        fit_calibrator(evidence, is_target, 0.5),
-        fit_calibrator(rounded[order], is_target[order], 0.5),
-    )
+    first = fit_calibrator(evidence, is_target, 0.5)
+    second = fit_calibrator(rounded[order], is_target[order], 0.5)
     assert np.abs(first(evidence) - second(evidence)).max() < 1e-4
 
 

@@ -12,6 +12,7 @@ from helpers import ENV, JACKKNIFE, ROOT, jackknife, rows, scores_in, shell, sv,
 
 from sv_tools.formats.trials import read_scores, read_trials
 from sv_tools.stages.fusion import evidence_of
+from sv_tools.systems.plan import read_phase
 
 SYSTEMS = sorted(path.stem for path in (ROOT / "conf/systems").glob("*.conf"))
 SMALL = "train-units.units=16"
@@ -130,6 +131,19 @@ def test_only_what_is_stale_is_redone(texts, tmp_path):
     assert steps_to_do(texts, exp, "--set=train-svm.cost=2") == [*ending, "score", "train-svm"]
     (texts / "text").write_text((texts / "text").read_text().replace("w1 ", "w2 ", 1))
     assert steps_to_do(texts, exp) == ["count-ngrams", *ending, "score", "train-svm", "weight"]
+
+
+def test_a_step_waits_for_what_its_finished_inputs_refer_to(texts, tmp_path):
+    systems = "word-tfllr twin=word-tfllr"
+    jackknife(texts, tmp_path, systems, "--nj=2")
+    before = scores_in(tmp_path / "scores/twin.txt")
+    assert before == scores_in(tmp_path / "scores/word-tfllr.txt")
+    for path in [*tmp_path.glob("work/count-*"), *tmp_path.glob("work/train-svm-*"), tmp_path / "scores"]:
+        shutil.rmtree(path)
+    jackknife(texts, tmp_path, systems, "--nj=2")
+    ((counting,),), splits, pooling = (read_phase(tmp_path, name) for name in ("shared", "splits", "systems"))
+    assert all(counting.key in step.after for task in splits for step in task)
+    assert len({task[0].key for task in pooling}) == 2 and scores_in(tmp_path / "scores/twin.txt") == before
 
 
 def test_an_empty_side_is_named_and_gets_a_ratio_of_one(texts, tmp_path):

@@ -94,10 +94,8 @@ def logistic_regression(
 
 
 def _training_trials(evidence: Evidence, is_target: Array) -> Array:
-    scored, most = (
-        ~np.isnan(evidence.scores).all(axis=1),
-        _MOST_ENTRIES // (_TERMS * evidence.scores.shape[1]),
-    )
+    scored = ~np.isnan(evidence.scores).all(axis=1)
+    most = _MOST_ENTRIES // (_TERMS * evidence.scores.shape[1])
     rarer, commoner = sorted((np.flatnonzero(scored & own) for own in (is_target, ~is_target)), key=len)
     if len(rarer) < 2:
         raise InputError(

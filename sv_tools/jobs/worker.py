@@ -30,15 +30,14 @@ class _Job:
         self._run, self._number, self._tasks, self._alone = run, number, tasks, alone
         self._memory = Memory()
         self._first_seen: dict[str, float] = {}
-        marks = {step.output: done_mark(step) for task in tasks for step in task}
+        marks = {step.key: done_mark(step) for task in tasks for step in task}
         self._needs = [
-            {marks[path] for step in task for path in step.inputs.values() if path in marks}
-            - set(map(done_mark, task))
+            {marks[key] for step in task for key in step.after if key in marks} - set(map(done_mark, task))
             for task in tasks
         ]
 
     def _run_step(self, step: Step) -> None:
-        began, scratch = time.monotonic(), self._run / step.fingerprint
+        began, scratch = time.monotonic(), self._run / step.key
         log.info("%s", step.command)
         (scratch if step.stage.makes_file else scratch / "output").mkdir(parents=True, exist_ok=True)
         shared = step.stage.sharing and not self._alone
@@ -61,13 +60,13 @@ class _Job:
         return True
 
     def _help(self, step: Step) -> bool:
-        scratch, sharing, now = self._run / step.fingerprint, step.stage.sharing, time.monotonic()
+        scratch, sharing, now = self._run / step.key, step.stage.sharing, time.monotonic()
         assert sharing is not None
         if not (scratch / ("1-0.lock" if sharing.join_after else "")).exists():
             return False
-        if now - self._first_seen.setdefault(step.fingerprint, now) < sharing.join_after:
+        if now - self._first_seen.setdefault(step.key, now) < sharing.join_after:
             return False
-        self._first_seen[step.fingerprint] = math.inf
+        self._first_seen[step.key] = math.inf
         # The step's owner tells its story; the launcher merges repeated warnings.
         logging.disable(logging.INFO)
         # The owner meets any real fault too, when it takes over the piece; here it may only have finished.
@@ -91,7 +90,7 @@ class _Job:
             if not free and not shared:
                 return
             if any(self._needs[number] <= names and self._take(number) for number in free) or any(
-                step.fingerprint in names and self._help(step) for step in shared
+                step.key in names and self._help(step) for step in shared
             ):
                 idle_since = time.monotonic()
             else:  # long waits ask less often, to spare a shared file system

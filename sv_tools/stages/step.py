@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +22,12 @@ class Step:
     inputs: Mapping[str, Path]  # by role; repeated inputs are ROLE:1, ROLE:2...
     output: Path
     input_prints: Mapping[str, str]
+    after: Sequence[str] = ()  # the keys of steps still to do that it needs, also by way of finished ones
+
+    @cached_property
+    def key(self) -> str:
+        """Its name among the jobs. Two steps may have one fingerprint, but not one output."""
+        return store.fingerprint(str(self.output))
 
     @property
     def stage(self) -> Stage:
@@ -78,6 +84,7 @@ class Step:
             "options": options.as_json(self.options),
             "inputs": inputs,
             "output": str(self.output),
+            "after": self.after,
         }
 
     @classmethod
@@ -88,6 +95,7 @@ class Step:
             {role: Path(path) for role, (path, _) in stored["inputs"].items()},
             Path(stored["output"]),
             {role: fingerprint for role, (_, fingerprint) in stored["inputs"].items()},
+            stored["after"],
         )
 
 
@@ -96,7 +104,7 @@ Task = list[Step]  # steps that one job runs in order, keeping what it has read
 
 def done_mark(step: Step) -> str:
     """The name of the file by which one job tells the others that a step is finished."""
-    return f"{step.fingerprint}.done"
+    return f"{step.key}.done"
 
 
 def numbered(role: str, paths: Iterable[Path]) -> dict[str, Path]:

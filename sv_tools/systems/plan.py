@@ -7,6 +7,7 @@ import re
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -95,15 +96,18 @@ class Plan:
         self.add("systems", "pool-scores", NoOptions(), numbered("scores", parts), output)
         return {"streams": streams, "weights": system.fusion.weights, "pooled": [path.name for path in parts]}
 
-    def tasks(self, phase: str) -> list[Task]:
-        """The phase's stale steps. A split's chain of steps stays in one job, which holds its vectors."""
-        stale = [step for own, step in self.steps.values() if own == phase and not step.is_done]
-        if phase != "splits":
-            return [[step] for step in stale]
-        tasks: list[Task] = []
-        for step in stale:
-            needed = [task for task in tasks if any(other.output in step.inputs.values() for other in task)]
-            tasks = [task for task in tasks if task not in needed] + [[*itertools.chain(*needed), step]]
+    def tasks(self) -> dict[str, list[Task]]:
+        """Each phase's stale steps. A split's chain of steps stays in one job, which holds its vectors."""
+        tasks: dict[str, list[Task]] = {phase: [] for phase in PHASES}
+        awaited: dict[Path, set[str]] = {}
+        for phase, step in self.steps.values():
+            after = {key for path in step.inputs.values() for key in awaited.get(path, ())}
+            awaited[step.output] = after if (done := step.is_done) else after | {step.key}
+            if not done:
+                own = tasks[phase]
+                needed = [task for task in own if phase == "splits" and any(s.key in after for s in task)]
+                joined = [*itertools.chain(*needed), replace(step, after=sorted(after))]
+                tasks[phase] = [task for task in own if task not in needed] + [joined]
         return tasks
 
 
@@ -178,8 +182,7 @@ def write_plan(
         + [n for entry in known.values() for n in entry["pooled"]],
     )
     stale = 0
-    for phase in PHASES:
-        tasks = plan.tasks(phase)
+    for phase, tasks in plan.tasks().items():
         stale += sum(map(len, tasks))
         store.write_file(
             exp / f"plan/{phase}.json", json.dumps([[step.as_json() for step in task] for task in tasks])
