@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 TOLERANCE = 1e-3
 FEW_MODELS = 3
+_LIBLINEAR_ENTRIES = 20_000_000  # its copies of the vectors take some 40 bytes an entry
 # With no Gram matrix a round costs far more than a larger working set does.
 _FIRST_IMPOSTORS, _FIRST_WITHOUT_GRAM = 32, 200
 _STEPS_A_POINT = 5000
@@ -35,7 +36,8 @@ def choose_solver(vectors: Vectors, models: int) -> str:
     if vectors.has_gram or count <= 1000:
         return "gram"
     if models <= FEW_MODELS:
-        return "working-set" if vectors.correction or count > GRAM_LIMIT else "liblinear"
+        too_large = count > GRAM_LIMIT or vectors.matrix.size > _LIBLINEAR_ENTRIES
+        return "working-set" if vectors.correction or too_large else "liblinear"
     return "gram" if count <= GRAM_LIMIT and models >= count / 200 else "working-set"
 
 
