@@ -218,9 +218,9 @@ def test_a_folder_of_label_files(tmp_path):
     )
     sv("read-tokens", "--phones", "--source=labels", data, tmp_path / "tokens")
     assert [row[3:] for row in rows(tmp_path / "tokens/tokens.ctm") if row[4] != "<s>"] == [
-        ["0.1000", "AA"],
-        ["0.2000", "aa"],
-        ["0.0500", "t"],
+        ["0.1", "AA"],
+        ["0.2", "aa"],
+        ["0.05", "t"],
     ]
 
 
