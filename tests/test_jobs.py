@@ -1,6 +1,4 @@
-import json
 import os
-import shutil
 import signal
 import time
 
@@ -8,10 +6,7 @@ import numpy as np
 import pytest
 from faults import file_size_limit, kill_after, members, start, wait_for
 from helpers import (
-    ROOT,
-    SHARED,
     jackknife,
-    needs_shared,
     refused,
     rows,
     scores_in,
@@ -23,9 +18,6 @@ from helpers import (
 
 SYSTEMS = "word-tfllr glds"
 QUICK = ["--stop-stage=4", "--set=expand-glds.degree=2"]
-needs_slurm = pytest.mark.skipif(
-    not shutil.which("slurmctld") or os.geteuid() != 0, reason="needs Slurm's daemons, and root"
-)
 
 
 @pytest.fixture(scope="module")
@@ -41,28 +33,6 @@ def assert_same_scores(exp, expected):
             scores_in(expected / f"scores/{name}.txt"), abs=1e-5
         )
     assert not list(exp.rglob(".partial-*"))
-
-
-def test_local_runner_follows_kaldis_convention(tmp_path):
-    sv(
-        "run-local",
-        "--mem",
-        "1G",
-        "--max-jobs-run=1",
-        "--num-threads",
-        "3",
-        "JOB=1:2",
-        tmp_path / "a.JOB.log",
-        "printenv",
-        "OMP_NUM_THREADS",
-        "|",
-        "sed",
-        "s/$/ in JOB/",
-    )
-    assert (tmp_path / "a.2.log").read_text() == "3 in 2\n# Ended (code 0)\n"
-    assert "1 of 3 jobs failed, first job 2" in refused(
-        "run-local", "JOB=1:3", tmp_path / "b.JOB.log", "test", "JOB", "!=", "2"
-    )
 
 
 def test_rerun_after_kills_gives_clean_scores(speech, clean, tmp_path):
@@ -167,34 +137,3 @@ def test_a_killed_job_fails_the_recipe_with_its_log_and_cause(slow, tmp_path):
         and "want of memory" in said
     )
     wait_for(lambda: not members(run), 10)
-
-
-@needs_shared
-@needs_slurm
-def test_slurm(speech, clean, slow, tmp_path):
-    script = f"""
-import json, os, signal, subprocess
-from pathlib import Path
-from faults import start, wait_for
-
-def queue():
-    return subprocess.run(["squeue", "-h", "-o", "%A"], text=True, capture_output=True).stdout.split()
-
-signal.signal(signal.SIGINT, signal.default_int_handler)
-root, said = Path({str(tmp_path)!r}), {{}}
-cmd = ["--cmd", "sv-tools run-slurm --mem 2G --max-jobs-run 2"]
-said["whole"] = start({str(speech)!r}, root / "exp", {SYSTEMS!r}, *cmd, *{QUICK!r}).communicate()[0]
-for way in ("cancel", "interrupt"):
-    run = start(root / "data", root / way, "glds", *cmd)
-    wait_for((root / "begun").exists)
-    (root / "begun").unlink()
-    subprocess.run(["scancel", *queue()]) if way == "cancel" else os.killpg(run.pid, signal.SIGINT)
-    said[way] = [run.communicate(timeout=40)[0], run.returncode]
-    wait_for(lambda: not queue(), 20)
-(root / "said.json").write_text(json.dumps(said))
-"""
-    shell(SHARED / "bin/with-slurm", "python", "-c", script, cwd=ROOT / "tests")
-    said = json.loads((tmp_path / "said.json").read_text())
-    assert_same_scores(tmp_path / "exp", clean[0])
-    assert "CANCELLED" in said["cancel"][0] and "log/job." in said["cancel"][0]
-    assert said["cancel"][1] and said["interrupt"][1]

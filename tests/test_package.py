@@ -10,7 +10,7 @@ from sv_tools import Verifier
 from sv_tools.formats.store import FORMAT
 
 LAYERS = [
-    ["acoustic", "backend", "evaluation"],
+    ["acoustic", "backend", "evaluation", "runners"],
     ["tokens"],
     ["formats"],
     ["stages"],

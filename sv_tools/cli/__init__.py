@@ -12,7 +12,7 @@ import click
 
 from sv_tools import __version__
 from sv_tools.errors import InputError
-from sv_tools.jobs.array import ALLOCATION_VARIABLES, THREAD_VARIABLES
+from sv_tools.runners.array import ALLOCATION_VARIABLES, THREAD_VARIABLES
 from sv_tools.stages.catalogue import STAGES
 
 _SECTIONS = {

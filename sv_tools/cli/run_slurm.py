@@ -1,7 +1,7 @@
 import click
 
-from sv_tools.jobs.array import JobArray
-from sv_tools.jobs.slurm import run_slurm
+from sv_tools.runners.array import JobArray
+from sv_tools.runners.slurm import run_slurm
 
 
 @click.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})

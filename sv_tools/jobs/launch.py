@@ -16,8 +16,8 @@ from typing import Any
 
 from sv_tools.errors import InputError
 from sv_tools.formats import store
-from sv_tools.jobs.array import ALLOCATION_VARIABLES, THREAD_VARIABLES
 from sv_tools.jobs.locks import is_held, locked
+from sv_tools.runners.array import ALLOCATION_VARIABLES, THREAD_VARIABLES
 from sv_tools.stages.step import Step, Task, done_mark
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 
 from sv_tools.errors import InputError
-from sv_tools.jobs.array import JobArray
+from sv_tools.runners.array import JobArray
 
 _ENDED = frozenset(
     "BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED NODE_FAIL OUT_OF_MEMORY PREEMPTED TIMEOUT".split()

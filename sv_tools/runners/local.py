@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 
-from sv_tools.jobs.array import JobArray
+from sv_tools.runners.array import JobArray
 
 
 def _stop(group: int) -> None:
