@@ -1,15 +1,22 @@
+import io
 import json
+from statistics import NormalDist
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from helpers import SHARED, needs_shared, refused, sv, write
+from helpers import SHARED, needs_shared, refused, rows, sv, write
 from hypothesis import given
 from hypothesis import strategies as st
 from llreval import cllr, pav_rocch
+from matplotlib.image import imread
 from sklearn.metrics import roc_curve
 
-from sv_tools.evaluation.intervals import SpeakerBootstrap
+from sv_tools.evaluation.intervals import SpeakerBootstrap, draw_speakers
 from sv_tools.evaluation.metrics import COSTS, Detection
+from sv_tools.evaluation.plots import file_content, plot
+from sv_tools.evaluation.results import evaluate
+from sv_tools.evaluation.trials import Grouping, ScoredTrials, TrialSpeakers
 
 TIED = st.lists(st.integers(-6, 6).map(float), min_size=1, max_size=60)
 
@@ -65,19 +72,35 @@ def test_published_score_files(tmp_path, name, expected):
 
 def test_a_resample_equals_repeating_the_drawn_speakers_trials():
     rng = np.random.default_rng(0)
-    speakers = rng.integers(8, size=(2, 600))
-    is_target = speakers[0] == speakers[1]
-    scores, bootstrap = rng.normal(size=600) + is_target, SpeakerBootstrap(*speakers, is_target, 3)
-    for sample, draws in zip(
-        bootstrap.samples(scores, Detection.of(scores, is_target)),
-        bootstrap._draws.T.astype(int),
-        strict=True,
-    ):
-        repeats = draws[speakers[0]] * np.where(is_target, 1, draws[speakers[1]])
+    speakers = TrialSpeakers(*rng.integers(8, size=(2, 600)))
+    is_target = speakers.model == speakers.test
+    scores, all_draws = rng.normal(size=600) + is_target, draw_speakers(speakers, 3)
+    samples = SpeakerBootstrap(speakers, is_target, all_draws).samples(
+        scores, Detection.of(scores, is_target)
+    )
+    for sample, draws in zip(samples, all_draws.T.astype(int), strict=True):
+        repeats = draws[speakers.model] * np.where(is_target, 1, draws[speakers.test])
         expected = Detection.of(np.repeat(scores, repeats), np.repeat(is_target, repeats))
         assert sample == pytest.approx(
             [expected.eer, expected.min_dcf(COSTS["voxceleb"]), expected.cllr], rel=1e-4
         )
+
+
+def test_sizes_share_their_draws_of_speakers():
+    """A second size that repeats the first adds no evidence, so it must not narrow the intervals."""
+    rng = np.random.default_rng(0)
+    models, tests = rng.integers(12, size=(2, 2000))
+    scores = rng.normal(size=2000) + (models == tests) * rng.uniform(0, 3, 12)[models]
+    once = ScoredTrials(models == tests, {"s": scores}, TrialSpeakers(models, tests))
+    twice = ScoredTrials(
+        np.tile(once.is_target, 2),
+        {"s": np.tile(scores, 2)},
+        TrialSpeakers(np.tile(models, 2), np.tile(tests, 2)),
+        Grouping(["1", "2"], np.repeat([0, 1], 2000)),
+    )
+    low, high = evaluate(once, 50)["s"]["intervals"]["eer"]
+    assert high - low > 10
+    assert evaluate(twice, 50)["s"]["intervals"]["eer"] == pytest.approx([low, high])
 
 
 @pytest.fixture
@@ -118,20 +141,165 @@ def test_breakdowns_intervals_and_comparison_in_any_line_order(experiment):
     )
 
 
-@pytest.mark.parametrize(
-    ("kind", "form", "magic"),
-    [
-        ("det", "png", b"PNG"),
-        ("sizes", "svg", b"<?xml"),
-        ("sweep", "pdf", b"%PDF"),
-        ("scores", "svg", b"<?xml"),
-        ("tippett", "pdf", b"%PDF"),
-        ("calibration", "png", b"PNG"),
-    ],
-)
-def test_plots(experiment, tmp_path, kind, form, magic):
-    sv("eval-det", "--resamples=0", f"--plot={tmp_path}/figure.{form}", f"--plot-kind={kind}", *experiment)
-    assert magic in (tmp_path / f"figure.{form}").read_bytes()[:8]
+def shifted_by_size(experiment):
+    """The strong system, with each enrolment size's scores moved far from the others'."""
+    sizes = {model: len(sides) for model, *sides in rows(experiment[0].parent / "enroll")}
+    lines = [
+        f"{model} {side} {float(score) + 8 * sizes[model]:.1f}" for model, side, score in rows(experiment[2])
+    ]
+    return write(experiment[2].parent, shifted=lines) / "shifted"
+
+
+@pytest.mark.parametrize("options", [["--by=size,gender,channel"], ["--by=gender", "--only=gender=f"]])
+def test_a_shift_between_enrolment_sizes_changes_no_error_rate(experiment, options):
+    results = json.loads(sv("eval-det", "--json", *options, *experiment[::2], shifted_by_size(experiment)))
+
+    def summaries(result):
+        return [result, *(summary for groups in result["by"].values() for summary in groups.values())]
+
+    for plain, shifted in zip(summaries(results["strong-3"]), summaries(results["shifted"]), strict=True):
+        for measure in ("eer", "hull_eer", "min_dcf", "min_cllr"):
+            assert shifted[measure] == pytest.approx(plain[measure])
+        assert shifted["against"]["intervals"]["eer"] == [0, 0] and shifted["against"]["eer_p_value"] == 1
+
+
+def test_means_over_sizes_are_labelled_and_speakers_are_counted(experiment):
+    result = json.loads(sv("eval-det", "--json", *experiment))["weak-1"]
+    by_size = list(result["by"]["size"].values())
+    for measure in ("eer", "min_dcf", "actual_dcf", "cllr"):
+        values, weights = [part[measure] for part in by_size], [part["targets"] for part in by_size]
+        assert result[measure] == pytest.approx(np.average(values, weights=weights))
+    assert result["averaged_over_sizes"] == ["1", "2", "4"] and "averaged_over_sizes" not in by_size[0]
+    printed = sv("eval-det", *experiment)
+    assert "All trials (mean over sizes)" in printed and "all (mean over sizes)" in printed
+    assert "mean over sizes" not in sv("eval-det", "--only=size=2", *experiment)
+
+    sizes = {model: len(sides) for model, *sides in rows(experiment[0].parent / "enroll")}
+    kept = [trial for trial in rows(experiment[0]) if sizes[trial[0]] < 4 or trial[1] < "s05"]
+    write(experiment[0].parent, trials=map(" ".join, kept))
+    result = json.loads(sv("eval-det", "--json", "--resamples=0", *experiment))["weak-1"]
+    assert [part["speakers"] for part in (result, *result["by"]["size"].values())] == [16, 16, 16, 5]
+
+
+def test_sizes_with_one_class_are_not_measured_against_the_others(tmp_path, caplog):
+    trials = ["one a target", "two b nontarget", "one b nontarget"]
+    write(tmp_path, enroll=["one x", "two x y"], scores=["one a 1", "one b 0", "two b 5"], trials=trials)
+    assert (
+        json.loads(sv("eval-det", "--json", tmp_path / "trials", tmp_path / "scores"))["scores"]["eer"] == 0
+    )
+    assert "Left out of the error rates: 1 trials, whose enrolment size (2)" in caplog.text
+    write(tmp_path, trials=trials[:2])
+    assert "No enrolment size has both" in refused("eval-det", tmp_path / "trials", tmp_path / "scores")
+
+
+def normal_trials(distances, count=20_000):
+    """Systems whose scores are true log likelihood ratios of two unit normals, a given distance apart."""
+    quantiles = np.array([NormalDist().inv_cdf((rank + 0.5) / count) for rank in range(count)])
+    is_target = np.repeat([True, False], count)
+    scores = {
+        name: distance * (np.tile(quantiles, 2) + np.where(is_target, distance, -distance) / 2)
+        for name, distance in distances.items()
+    }
+    return ScoredTrials(is_target, scores)
+
+
+def normal_eer(distance):
+    return 100 * NormalDist().cdf(-distance / 2)
+
+
+def lines_of(figure):
+    """Label -> (x, y)."""
+    return {line.get_label(): tuple(line.get_xydata().T) for line in figure.axes[0].lines}
+
+
+def test_the_det_curve_of_normal_scores_is_a_straight_line():
+    figure = plot("det", normal_trials({"near": 1, "far": 3}))
+    for label, distance in [("near (30.9%)", 1), ("far (6.7%)", 3)]:
+        false_alarm, miss = lines_of(figure)[label]
+        shown = (np.abs(false_alarm) < 2.5) & (np.abs(miss) < 2.5)
+        assert shown.sum() > 100 and miss[shown] == pytest.approx(-distance - false_alarm[shown], abs=0.01)
+    for tick in figure.axes[0].get_xticklabels():
+        assert 100 * NormalDist().cdf(tick.get_position()[0]) == pytest.approx(float(tick.get_text()))
+
+
+def test_the_det_plot_has_false_alarms_across_and_misses_upward():
+    # Half of the targets lie below every non-target, and the rest above.
+    trials = ScoredTrials(np.repeat([True, False, True], 10), {"s": np.arange(30.0)})
+    false_alarm, miss = lines_of(plot("det", trials))["s (50.0%)"]
+    assert false_alarm[miss == 0].min() < -5 and false_alarm[miss == 0].max() > 5
+
+
+def test_plots_of_true_ratios_show_their_known_distributions():
+    trials = normal_trials({"s": 2})
+    targets, impostors = NormalDist(2, 2), NormalDist(-2, 2)
+    lines = lines_of(plot("tippett", trials))
+    log10_ratios, below = lines["s, targets below"]
+    assert below == pytest.approx([targets.cdf(x * np.log(10)) for x in log10_ratios], abs=1e-3)
+    log10_ratios, above = lines["s, non-targets above"]
+    assert above == pytest.approx([1 - impostors.cdf(x * np.log(10)) for x in log10_ratios], abs=1e-3)
+
+    histograms = {patch.get_label(): patch.get_data() for patch in plot("scores", trials).axes[0].patches}
+    for label, normal in [("s, targets", targets), ("s, non-targets", impostors)]:
+        density, edges, _ = histograms[label]
+        assert density == pytest.approx([normal.pdf(x) for x in (edges[1:] + edges[:-1]) / 2], abs=2e-3)
+
+
+@pytest.mark.parametrize("exaggeration", [1, 3])
+def test_the_calibration_plot_shows_overconfidence(exaggeration):
+    true = normal_trials({"s": 2})
+    trials = ScoredTrials(true.is_target, {"s": exaggeration * true.scores["s"]})
+    given, observed = lines_of(plot("calibration", trials))["s"]
+    assert np.ptp(observed) > 3 and observed == pytest.approx(given / exaggeration, abs=0.1)
+
+
+def test_plots_keep_enrolment_sizes_apart():
+    one, ten = (
+        normal_trials({"rank-8": 1, "rank-16": 2}, 2000),
+        normal_trials({"rank-8": 2, "rank-16": 3}, 2000),
+    )
+    speakers = np.concatenate([np.arange(4000) % 7, np.arange(4000) % 3])
+    trials = ScoredTrials(
+        np.tile(one.is_target, 2),
+        {name: np.concatenate([one.scores[name], ten.scores[name] + 50]) for name in one.scores},
+        TrialSpeakers(speakers, speakers),
+        Grouping(["1", "10"], np.repeat([0, 1], 4000)),
+    )
+    eers = [normal_eer(distance) for distance in (1, 2, 3)]
+    sizes = plot("sizes", trials)
+    assert lines_of(sizes)["rank-8"][1] == pytest.approx(eers[:2], abs=0.1)
+    assert lines_of(sizes)["rank-16"][1] == pytest.approx(eers[1:], abs=0.1)
+    assert [tick.get_text() for tick in sizes.axes[0].get_xticklabels()] == ["1 (7)", "10 (3)"]
+    sweep = plot("sweep", trials)
+    means = [np.mean(eers[:2]), np.mean(eers[1:])]
+    assert lines_of(sweep)["all trials (7 speakers)"][1] == pytest.approx(means, abs=0.1)
+    assert [tick.get_text() for tick in sweep.axes[0].get_xticklabels()] == ["8", "16"]
+    assert "rank-16 (6.7%)" in lines_of(plot("det", trials))
+    for kind in ("det", "scores", "tippett", "calibration"):
+        assert plot(kind, trials).axes[0].get_title() == "10 enrolment sides (3 speakers)"
+
+
+def test_the_png_shows_the_curve_where_it_belongs():
+    figure = plot("det", normal_trials({"s": 2}, 2000))
+    pixels = imread(io.BytesIO(file_content(figure, "png")))
+    height, width, _ = pixels.shape
+
+    def colour_at(deviate):
+        x, y = (figure.axes[0].transData + figure.transFigure.inverted()).transform((deviate, -2 - deviate))
+        return pixels[round((1 - y) * height), round(x * width), :3]
+
+    for deviate in (-2, -1.2, 0):
+        assert colour_at(deviate) == pytest.approx([0, 0x72 / 255, 0xB2 / 255], abs=0.25)
+
+
+def test_eval_det_writes_the_plot_that_it_is_asked_for(experiment, tmp_path):
+    for name, kind in [("figure.svg", "sizes"), ("figure.pdf", "tippett")]:
+        sv("eval-det", "--resamples=0", f"--plot={tmp_path / name}", f"--plot-kind={kind}", *experiment)
+    parser = ElementTree.XMLParser(target=ElementTree.TreeBuilder(insert_comments=True))
+    svg = ElementTree.parse(tmp_path / "figure.svg", parser)
+    texts = {comment.text.strip() for comment in svg.iter(ElementTree.Comment)}  # matplotlib notes each text
+    assert {"weak-1", "strong-3", "Enrolment sides (speakers)", "4 (16)"} <= texts
+    pdf = (tmp_path / "figure.pdf").read_bytes()
+    assert pdf.startswith(b"%PDF") and b"/FontFile2" in pdf and pdf.rstrip().endswith(b"%%EOF")
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import json
+import logging
 import textwrap
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -33,10 +34,10 @@ class Options(Evaluation):
 @command(Options, "TRIALS", "SCORES...")
 def main(settings: Options, trials: Path, scores: tuple[Path, ...]) -> None:
     """Later score files are compared with the first. Enrolment sizes come from `enroll` beside TRIALS."""
-    from sv_tools.evaluation.tables import LEGEND, all_tables
+    from sv_tools.evaluation.tables import all_tables, legend
     from sv_tools.formats import store
     from sv_tools.formats.splits import Conditions
-    from sv_tools.stages.judging import evaluations, read_judged, results_of
+    from sv_tools.stages.evaluation import evaluate_systems, read_scored_trials
 
     if settings.plot and settings.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"--plot is {settings.plot}, but it must end in .png, .svg or .pdf.")
@@ -46,16 +47,21 @@ def main(settings: Options, trials: Path, scores: tuple[Path, ...]) -> None:
         )
     if settings.compare and not settings.resamples:
         settings = replace(settings, resamples=1000)
-    judged = read_judged(
+    scored = read_scored_trials(
         settings, trials, scores, Conditions.beside(trials, settings.data), ["size"], settings.only
     )
-    results = results_of(judged, [piece() for piece in evaluations(settings, judged, trials, settings.cost)])
+    results = evaluate_systems(settings, scored, trials, settings.cost)
     if settings.plot:
-        from sv_tools.evaluation.plots import draw
+        from sv_tools.evaluation.plots import file_content, plot, size_to_plot
 
         store.check_writable(settings.plot, [trials, *scores], folder=False)
-        store.write_file(settings.plot, draw(settings.plot_kind, judged, settings.plot.suffix[1:].lower()))
+        figure = plot(settings.plot_kind, scored)
+        store.write_file(settings.plot, file_content(figure, settings.plot.suffix[1:].lower()))
+        if size := size_to_plot(settings.plot_kind, scored):
+            logging.getLogger(__name__).info(
+                "The plot shows enrolment size %s. Choose another with --only size=N.", size
+            )
     if settings.json:
         click.echo(json.dumps(results, indent=1, ensure_ascii=False))
     else:
-        click.echo("\n\n".join([*map(str, all_tables(results)), textwrap.fill(LEGEND, 110)]))
+        click.echo("\n\n".join([*map(str, all_tables(results)), textwrap.fill(legend(results), 110)]))

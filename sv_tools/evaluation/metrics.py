@@ -1,28 +1,32 @@
 """Detection metrics. Tied scores are one operating point, so the order of trials never matters."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from sv_tools.arrays import Array, blocks
 
+_SCORES_AT_ONCE = 1 << 15
+
 
 class Cost(NamedTuple):
     miss: float
     false_alarm: float
-    prior: float
+    prior: float  # of a target
 
     @property
     def threshold(self) -> float:
-        """Bayes' threshold for natural-log likelihood ratios."""
+        """Bayes' threshold for natural-log likelihood ratios: log(C_fa (1 − π) / (C_miss π))."""
         return float(np.log(self.false_alarm * (1 - self.prior) / (self.miss * self.prior)))
 
     def normalised(self, miss: Array | float, false_alarm: Array | float) -> Array:
-        a, b = self.miss * self.prior, self.false_alarm * (1 - self.prior)
-        return np.asarray((a * miss + b * false_alarm) / min(a, b))
+        """The DCF, C_miss π P_miss + C_fa (1 − π) P_fa, over that of the better fixed decision. The result
+        has the rates' shape."""
+        miss_weight, false_alarm_weight = self.miss * self.prior, self.false_alarm * (1 - self.prior)
+        cost = miss_weight * miss + false_alarm_weight * false_alarm
+        return np.asarray(cost / min(miss_weight, false_alarm_weight))
 
 
 COSTS = {
@@ -35,23 +39,20 @@ MAIN_COST = "voxceleb"
 
 
 def crossing(miss: Array, false_alarm: Array) -> float:
-    """The rate, in percent, at which the line through the operating points has equal errors."""
+    """The rate, in percent, at which the line through the operating points has equal errors. Both arrays are
+    (points,), in order of rising threshold."""
     return 100 * float(np.interp(0, miss - false_alarm, miss))
 
 
+def cllr_losses(support: Array) -> Array:
+    """log₂(1 + exp(−x)) for each x, a natural-log likelihood ratio in favour of the true answer."""
+    return np.asarray((np.maximum(-support, 0) + np.log1p(np.exp(-np.abs(support)))) / np.log(2))
+
+
 def _rates(targets: Array, impostors: Array) -> tuple[Array, Array]:
-    return np.r_[0, targets.cumsum()] / targets.sum(), 1 - np.r_[0, impostors.cumsum()] / impostors.sum()
-
-
-def pool_adjacent_violators(targets: Array, impostors: Array) -> tuple[Array, Array]:
-    """Merge neighbouring bins until the share of targets rises throughout: the ROC's convex hull."""
-    while len(targets) > 1:
-        rises = targets[1:] * impostors[:-1] > targets[:-1] * impostors[1:]
-        if rises.all():
-            break
-        starts = np.flatnonzero(np.r_[True, rises])
-        targets, impostors = np.add.reduceat(targets, starts), np.add.reduceat(impostors, starts)
-    return targets, impostors
+    miss = np.concatenate([[0], targets.cumsum()]) / targets.sum()
+    rejected = np.concatenate([[0], impostors.cumsum()]) / impostors.sum()
+    return miss, 1 - rejected
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Detection:
 
     @classmethod
     def of(cls, scores: Array, is_target: Array) -> "Detection":
+        """Both arrays are (trials,), and both classes must occur."""
         targets, impostors = scores[is_target], scores[~is_target]
         targets.sort()
         impostors.sort()
@@ -70,13 +72,13 @@ class Detection:
 
     @cached_property
     def bins(self) -> tuple[Array, Array]:
-        """Targets and non-targets below, at and between the distinct scores of the rarer class."""
-        rarer = min(self.targets, self.impostors, key=len)
-        edges = rarer[np.r_[True, rarer[1:] != rarer[:-1]]]
+        """Counts of targets and of non-targets below, at and between the distinct scores of the rarer class.
+        Both are (bins,), and no bin is empty."""
+        edges = np.unique(min(self.targets, self.impostors, key=len))
 
         def counts(scores: Array) -> Array:
             cuts = np.column_stack([np.searchsorted(scores, edges), np.searchsorted(scores, edges, "right")])
-            return np.asarray(np.diff(np.r_[0, cuts.ravel(), len(scores)]))
+            return np.asarray(np.diff(cuts.ravel(), prepend=0, append=len(scores)))
 
         targets, impostors = counts(self.targets), counts(self.impostors)
         filled = targets + impostors > 0
@@ -84,62 +86,63 @@ class Detection:
 
     @cached_property
     def curve(self) -> tuple[Array, Array]:
-        """Miss and false-alarm rates at each corner of the ROC."""
+        """Miss and false-alarm rates at each corner of the ROC. Both are (bins + 1,)."""
         return _rates(*self.bins)
 
     @cached_property
     def hull(self) -> tuple[Array, Array]:
-        return pool_adjacent_violators(*self.bins)
+        """The bins, merged until the share of targets rises throughout: the edges of the ROC's convex
+        hull."""
+        from scipy.optimize import isotonic_regression  # slow to import, and `verify` does not need it
+
+        targets, impostors = self.bins
+        totals = targets + impostors
+        starts = isotonic_regression(targets / totals, weights=totals).blocks[:-1]
+        return np.add.reduceat(targets, starts), np.add.reduceat(impostors, starts)
 
     @property
     def eer(self) -> float:
+        """The percentage at which P_miss = P_fa, interpolated between corners of the ROC."""
         return crossing(*self.curve)
 
     @property
     def hull_eer(self) -> float:
+        """The same, on the ROC's convex hull."""
         return crossing(*_rates(*self.hull))
 
     def min_dcf(self, cost: Cost) -> float:
+        """The normalised DCF at the best threshold."""
         return float(cost.normalised(*_rates(*self.hull)).min())
 
     def errors_at(self, threshold: Array | float) -> tuple[Array, Array]:
-        """Miss and false-alarm rates when scores from the threshold up are accepted."""
-        miss, rejected = (
-            np.searchsorted(scores, threshold) / len(scores) for scores in (self.targets, self.impostors)
-        )
+        """Miss and false-alarm rates, in the threshold's shape, when scores from it upward are accepted."""
+        miss = np.searchsorted(self.targets, threshold) / len(self.targets)
+        rejected = np.searchsorted(self.impostors, threshold) / len(self.impostors)
         return np.asarray(miss), np.asarray(1 - rejected)
 
     def actual_dcf(self, cost: Cost) -> float:
+        """The normalised DCF at Bayes' threshold."""
         return float(cost.normalised(*self.errors_at(cost.threshold)))
 
     @property
     def cllr(self) -> float:
-        def mean_loss(scores: Array, sign: int) -> float:
-            parts = (sign * scores[part] for part in blocks(len(scores), 1 << 15))
-            return sum(float((np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))).sum()) for x in parts) / len(
-                scores
-            )
+        """½ (mean over targets of log₂(1 + exp(−s)) + mean over non-targets of log₂(1 + exp(s)))."""
 
-        return (mean_loss(self.targets, -1) + mean_loss(self.impostors, 1)) / float(np.log(4))
+        def mean_loss(scores: Array, sign: int) -> float:
+            parts = blocks(len(scores), _SCORES_AT_ONCE)
+            return sum(float(cllr_losses(sign * scores[part]).sum()) for part in parts) / len(scores)
+
+        return (mean_loss(self.targets, 1) + mean_loss(self.impostors, -1)) / 2
 
     @property
     def min_cllr(self) -> float:
-        shares = [counts / counts.sum() for counts in self.hull]
-        total = shares[0] + shares[1]
-        return sum(float(own[own > 0] @ np.log2(total[own > 0] / own[own > 0])) for own in shares) / 2
+        """Cllr after the best rising map of scores: ½ Σ (t log₂((t + n) / t) + n log₂((t + n) / n)) over the
+        hull's edges, which hold the shares t of the targets and n of the non-targets."""
+        targets, impostors = (counts / counts.sum() for counts in self.hull)
+        both = targets + impostors
 
-    def summary(self, costs: Mapping[str, Cost] = COSTS) -> dict[str, Any]:
-        return {
-            "targets": len(self.targets),
-            "nontargets": len(self.impostors),
-            "eer": self.eer,
-            "hull_eer": self.hull_eer,
-            "min_dcf": self.min_dcf(COSTS[MAIN_COST]),
-            "actual_dcf": self.actual_dcf(COSTS[MAIN_COST]),
-            "cllr": self.cllr,
-            "min_cllr": self.min_cllr,
-            "costs": {
-                name: {**cost._asdict(), "min_dcf": self.min_dcf(cost), "actual_dcf": self.actual_dcf(cost)}
-                for name, cost in costs.items()
-            },
-        }
+        def loss(shares: Array) -> float:
+            held = shares > 0
+            return float(shares[held] @ np.log2(both[held] / shares[held]))
+
+        return (loss(targets) + loss(impostors)) / 2

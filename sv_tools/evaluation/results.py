@@ -1,105 +1,125 @@
-"""Results for several systems on one trial list: overall, by condition, and against one another."""
+"""Results for several systems on one trial list: overall, by condition, and against one another.
 
-import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+Raw scores shift with the enrolment size, and calibration removes the shift. Measured on a mixture of sizes, a
+system would therefore lose to its own calibration, though it is no worse at any size. So every measure is
+taken within each size s, and then averaged:
+
+    measure = Σₛ wₛ measureₛ,   wₛ = size s's share of the target trials
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from sv_tools.arrays import Array
-from sv_tools.evaluation.metrics import COSTS, Cost, Detection
+from sv_tools.evaluation.metrics import COSTS, MAIN_COST, Cost, Detection
+from sv_tools.evaluation.summary import Comparison, CostSummary, Summary
+from sv_tools.evaluation.trials import ScoredTrials
 
-Results = dict[str, dict[str, Any]]
+
+def _counts(trials: ScoredTrials) -> Summary:
+    summary = Summary(targets=trials.targets, nontargets=len(trials.is_target) - trials.targets)
+    if (speakers := trials.target_speakers) is not None:
+        summary["speakers"] = speakers
+    if trials.has_several_sizes and trials.by_size:
+        summary["averaged_over_sizes"] = list(trials.by_size)
+    return summary
 
 
-@dataclass(frozen=True)
-class Grouping:
-    names: list[str]
-    codes: Array  # each trial's group
+def _measured(
+    counts: Summary, detections: Sequence[Detection], weights: Array, costs: Mapping[str, Cost]
+) -> Summary:
+    def mean(measure: Callable[[Detection], float]) -> float:
+        return float(weights @ [measure(detection) for detection in detections])
 
-    def groups(self) -> list[tuple[str, Array]]:
-        """(name, which trials), in natural order."""
-        named = [(self.names[code], self.codes == code) for code in np.flatnonzero(np.bincount(self.codes))]
-        return sorted(
-            named,
-            key=lambda group: [
-                part.zfill(12) if part.isdigit() else part for part in re.split(r"(\d+)", group[0])
-            ],
+    def at(cost: Cost) -> CostSummary:
+        return CostSummary(
+            miss=cost.miss,
+            false_alarm=cost.false_alarm,
+            prior=cost.prior,
+            min_dcf=mean(lambda detection: detection.min_dcf(cost)),
+            actual_dcf=mean(lambda detection: detection.actual_dcf(cost)),
         )
 
-    def crossed(self, other: "Grouping") -> "Grouping":
-        return Grouping(
-            [f"{a}, {b}" for a in self.names for b in other.names],
-            self.codes * len(other.names) + other.codes,
-        )
+    main = at(COSTS[MAIN_COST])
+    return {
+        **counts,
+        "eer": mean(lambda detection: detection.eer),
+        "hull_eer": mean(lambda detection: detection.hull_eer),
+        "min_dcf": main["min_dcf"],
+        "actual_dcf": main["actual_dcf"],
+        "cllr": mean(lambda detection: detection.cllr),
+        "min_cllr": mean(lambda detection: detection.min_cllr),
+        "costs": {name: at(cost) for name, cost in costs.items()},
+    }
 
 
-@dataclass(frozen=True)
-class Judged:
-    """Trials with their systems' scores, and what is known about them."""
+def _resampled(
+    trials: ScoredTrials, detections: Mapping[str, Sequence[Detection]], resamples: int
+) -> dict[str, Array]:
+    """System -> (resamples, measures). All sizes meet the same draws, because they share their speakers."""
+    from sv_tools.evaluation.intervals import SpeakerBootstrap, draw_speakers, mean_of_samples
 
-    is_target: Array
-    scores: Mapping[str, Array]
-    groupings: Mapping[str, Grouping] = field(default_factory=dict)
-    speakers: Array | None = None  # 2 × trials: the model's speaker and the test side's
-
-    def only(self, chosen: Array) -> "Judged":
-        return Judged(
-            self.is_target[chosen],
-            {name: scores[chosen] for name, scores in self.scores.items()},
-            {by: Grouping(own.names, own.codes[chosen]) for by, own in self.groupings.items()},
-            None if self.speakers is None else self.speakers[:, chosen],
-        )
-
-    @property
-    def has_both_classes(self) -> bool:
-        return 0 < int(self.is_target.sum()) < len(self.is_target)
-
-    def detection(self, name: str) -> Detection:
-        return Detection.of(self.scores[name], self.is_target)
-
-    def parts(self, by: str) -> Iterator[tuple[str, "Judged"]]:
-        return ((name, self.only(chosen)) for name, chosen in self.groupings[by].groups())
+    assert trials.speakers is not None
+    draws = draw_speakers(trials.speakers, resamples)
+    samples: dict[str, list[Array]] = {system: [] for system in trials.scores}
+    for number, part in enumerate(trials.by_size.values()):
+        assert part.speakers is not None
+        bootstrap = SpeakerBootstrap(part.speakers, part.is_target, draws)
+        for system, scores in part.scores.items():
+            samples[system].append(bootstrap.samples(scores, detections[system][number]))
+    return {
+        system: mean_of_samples(np.array(by_size), trials.size_weights) for system, by_size in samples.items()
+    }
 
 
-def _summaries(judged: Judged, resamples: int, costs: Mapping[str, Cost]) -> Results:
-    if not judged.has_both_classes:
-        counts = {"targets": int(judged.is_target.sum()), "nontargets": int((~judged.is_target).sum())}
-        return {name: dict(counts) for name in judged.scores}
-    if judged.speakers is None or not resamples:
-        return {name: judged.detection(name).summary(costs) for name in judged.scores}
-    from sv_tools.evaluation.intervals import MEASURES, SpeakerBootstrap, intervals, p_value
+def _add_intervals(results: Mapping[str, Summary], samples: Mapping[str, Array]) -> None:
+    from sv_tools.evaluation.intervals import MEASURES, intervals, p_value
 
-    bootstrap = SpeakerBootstrap(judged.speakers[0], judged.speakers[1], judged.is_target, resamples)
-    results: Results = {}
-    samples = {}
-    for name, scores in judged.scores.items():
-        detection = judged.detection(name)
-        samples[name] = bootstrap.samples(scores, detection)
-        results[name] = detection.summary(costs) | {"intervals": intervals(samples[name])}
-        if (first := next(iter(results))) != name:
-            differences = samples[name] - samples[first]
-            results[name]["against"] = {
-                "system": first,
-                "differences": {
-                    measure: results[name][measure] - results[first][measure] for measure in MEASURES
-                },
-                "intervals": intervals(differences),
-                "eer_p_value": p_value(differences[:, 0]),
-            }
+    baseline = next(iter(results))
+    for system, summary in results.items():
+        summary["intervals"] = intervals(samples[system])
+        if system != baseline:
+            differences = samples[system] - samples[baseline]
+            summary["against"] = Comparison(
+                system=baseline,
+                differences={measure: summary[measure] - results[baseline][measure] for measure in MEASURES},
+                intervals=intervals(differences),
+                eer_p_value=p_value(differences[:, MEASURES.index("eer")]),
+            )
+
+
+def _summaries(trials: ScoredTrials, resamples: int, costs: Mapping[str, Cost]) -> dict[str, Summary]:
+    counts = _counts(trials)
+    if not trials.by_size:
+        return {system: counts.copy() for system in trials.scores}
+    resampling = trials.speakers is not None and resamples > 0
+    results, kept = {}, {}
+    for system in trials.scores:
+        detections = [part.detection(system) for part in trials.by_size.values()]
+        results[system] = _measured(counts, detections, trials.size_weights, costs)
+        if resampling:
+            kept[system] = detections
+    if resampling:
+        _add_intervals(results, _resampled(trials, kept, resamples))
     return results
 
 
-def evaluate(judged: Judged, by: str | None, resamples: int, costs: Mapping[str, Cost] = COSTS) -> Results:
-    """By system: on all trials, or on each group of a breakdown. Each later system is also compared with the
-    first, on the same resamples."""
-    if by is None:
-        return _summaries(judged, resamples, costs)
-    groups = {group: _summaries(part, resamples, costs) for group, part in judged.parts(by)}
-    return {name: {group: own[name] for group, own in groups.items()} for name in judged.scores}
+def evaluate(trials: ScoredTrials, resamples: int, costs: Mapping[str, Cost] = COSTS) -> dict[str, Summary]:
+    """System -> its results on all trials, and under `by` on each group of each breakdown.
+
+    Where speakers are known and `resamples` is not 0, there are intervals too, and each later system is
+    compared with the first on the same resamples.
+    """
+    results = _summaries(trials, resamples, costs)
+    for by, grouping in trials.breakdowns.items():
+        for group, part in trials.divided(grouping).items():
+            for system, summary in _summaries(part, resamples, costs).items():
+                results[system].setdefault("by", {}).setdefault(by, {})[group] = summary
+    return results
 
 
-def looks_reversed(summary: Mapping[str, Any]) -> bool:
+def looks_reversed(summary: Summary) -> bool:
+    """Whether the EER exceeds 50% by more than chance would explain: two standard errors, 100 / √n."""
     chance = 100 / np.sqrt(min(summary["targets"], summary["nontargets"]))
     return bool(summary["eer"] > 50 + np.clip(chance, 2, 25))

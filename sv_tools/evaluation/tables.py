@@ -1,9 +1,21 @@
 """Results as tables of text, for the terminal and the report. Nothing heavy is imported here."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-Summary = Mapping[str, Any]
+from sv_tools.evaluation.summary import Summary
+
+_LEGEND = (
+    "EER is interpolated, with ties grouped; hull EER lies on the ROC's convex hull. DCFs are normalised, "
+    "at costs (1, 1, 0.01) unless stated. actDCF and Cllr read scores as natural-log likelihood ratios, so "
+    "they mean something only after calibration. Intervals resample speakers."
+)
+_SIZES_LEGEND = (
+    "Raw scores do not compare across enrolment sizes, so each size is measured apart, and a mean over sizes "
+    "weights them by their target trials."
+)
+_SPEAKERS_LEGEND = "The speakers counted are those with a target trial."
+_NOT_MEASURED = "–"
 
 
 class Table(NamedTuple):
@@ -23,117 +35,124 @@ class Table(NamedTuple):
         return "\n".join([self.title, *(line.rstrip() for line in lines)])
 
 
-def _interval(summary: Summary) -> str:
-    bounds = summary.get("intervals", {}).get("eer")
-    return f"{bounds[0]:.2f} to {bounds[1]:.2f}" if bounds else ""
+def _figure(value: float | None, decimals: int) -> str:
+    return _NOT_MEASURED if value is None else f"{value:.{decimals}f}"
 
 
-def _without_blank_columns(title: str, rows: list[list[str]], labels: int) -> Table:
-    kept = [at for at in range(len(rows[0])) if any(row[at] for row in rows[1:])]
-    return Table(title, [[row[at] for at in kept] for row in rows], labels)
+def _eer_interval(intervals: Mapping[str, Sequence[float]]) -> str:
+    if "eer" not in intervals:
+        return ""
+    low, high = intervals["eer"]
+    return f"{low:.2f} to {high:.2f}"
 
 
-def _measures(title: str, heads: Sequence[str], entries: Sequence[tuple[Sequence[str], Summary]]) -> Table:
-    rows = [
-        [
-            *heads,
-            "targets",
-            "non-targets",
-            "EER %",
-            "95% interval",
-            "hull EER %",
-            "minDCF",
-            "actDCF",
-            "Cllr",
-            "minCllr",
-        ]
-    ]
-    for names, summary in entries:
-        eer, hull, *rest = (
-            f"{summary[key]:.{2 if 'eer' in key else 3}f}" if key in summary else "–"
-            for key in ("eer", "hull_eer", "min_dcf", "actual_dcf", "cllr", "min_cllr")
-        )
-        rows.append(
-            [
-                *names,
-                str(summary["targets"]),
-                str(summary["nontargets"]),
-                eer,
-                _interval(summary),
-                hull,
-                *rest,
-            ]
-        )
-    return _without_blank_columns(title, rows, len(heads))
+def _titled(title: str, summaries: Sequence[Summary]) -> str:
+    if any("averaged_over_sizes" in summary for summary in summaries):
+        return f"{title} (mean over sizes)"
+    return title
+
+
+def _table(title: str, records: Sequence[Mapping[str, str]], labels: int) -> Table:
+    """A row for each record of heading -> cell. Blank columns are left out."""
+    headings = [heading for heading in records[0] if any(record[heading] for record in records)]
+    return Table(
+        title, [headings, *([record[heading] for heading in headings] for record in records)], labels
+    )
+
+
+def _measures(summary: Summary) -> dict[str, str]:
+    return {
+        "speakers": str(summary.get("speakers", "")),
+        "targets": str(summary["targets"]),
+        "non-targets": str(summary["nontargets"]),
+        "EER %": _figure(summary.get("eer"), 2),
+        "95% interval": _eer_interval(summary.get("intervals", {})),
+        "hull EER %": _figure(summary.get("hull_eer"), 2),
+        "minDCF": _figure(summary.get("min_dcf"), 3),
+        "actDCF": _figure(summary.get("actual_dcf"), 3),
+        "Cllr": _figure(summary.get("cllr"), 3),
+        "minCllr": _figure(summary.get("min_cllr"), 3),
+    }
 
 
 def _conditions(result: Summary) -> Iterator[tuple[str, Summary]]:
     yield "all", result
     for by, groups in result.get("by", {}).items():
-        yield from ((f"{by} {group}", summary) for group, summary in groups.items())
+        for group, summary in groups.items():
+            yield f"{by} {group}", summary
+
+
+def _first(results: Mapping[str, Summary]) -> Summary:
+    """Counts, groups and costs are the same for every system."""
+    return next(iter(results.values()))
 
 
 def overall_table(results: Mapping[str, Summary]) -> Table:
-    return _measures("All trials", ["system"], [([name], summary) for name, summary in results.items()])
+    records = [{"system": system, **_measures(summary)} for system, summary in results.items()]
+    return _table(_titled("All trials", [_first(results)]), records, labels=1)
 
 
 def eer_table(results: Mapping[str, Summary], by: str) -> Table:
-    """One line a system, and one column a group."""
-    groups = next(iter(results.values()))["by"][by]
-    rows = [
-        [name, *(f"{own['eer']:.2f}" if "eer" in own else "–" for own in result["by"][by].values())]
-        for name, result in results.items()
+    """One line a system, and one column a group, with its speakers at the foot."""
+    groups = _first(results)["by"][by]
+    rows = [["system", *groups]]
+    for system, result in results.items():
+        rows.append([system, *(_figure(summary.get("eer"), 2) for summary in result["by"][by].values())])
+    if "speakers" in _first(results):
+        rows.append(["(speakers)", *(str(summary["speakers"]) for summary in groups.values())])
+    title = f"EER % by {'enrolment sides' if by == 'size' else by}"
+    return Table(_titled(title, list(groups.values())), rows)
+
+
+def _breakdown_table(results: Mapping[str, Summary], by: str) -> Table:
+    groups = _first(results)["by"][by]
+    records = [
+        {by: group, "system": system, **_measures(result["by"][by][group])}
+        for group in groups
+        for system, result in results.items()
     ]
-    return Table(f"EER % by {'enrolment sides' if by == 'size' else by}", [["system", *groups], *rows])
+    return _table(_titled(f"By {by}", list(groups.values())), records, labels=2)
+
+
+def _cost_table(results: Mapping[str, Summary]) -> Table:
+    records = []
+    for system, result in results.items():
+        record = {"system": system}
+        for name, cost in result["costs"].items():
+            heading = f"{name} ({cost['miss']:g}, {cost['false_alarm']:g}, {cost['prior']:g})"
+            record[heading] = f"{cost['min_dcf']:.4f} / {cost['actual_dcf']:.4f}"
+        records.append(record)
+    title = "Minimum / actual DCF, at (miss cost, false-alarm cost, target prior)"
+    return _table(_titled(title, [_first(results)]), records, labels=1)
 
 
 def all_tables(results: Mapping[str, Summary]) -> list[Table]:
-    first = next(iter(results.values()))
     tables = [overall_table(results)]
-    for by, groups in first.get("by", {}).items():
-        entries = [
-            ([group, name], result["by"][by][group]) for group in groups for name, result in results.items()
-        ]
-        tables.append(_measures(f"By {by}", [by, "system"], entries))
-    settings = [
-        f"{name} ({cost['miss']:g}, {cost['false_alarm']:g}, {cost['prior']:g})"
-        for name, cost in first["costs"].items()
-    ]
-    costs = [
-        [name, *(f"{cost['min_dcf']:.4f} / {cost['actual_dcf']:.4f}" for cost in result["costs"].values())]
-        for name, result in results.items()
-    ]
-    tables.append(
-        Table(
-            "Minimum / actual DCF, at (miss cost, false-alarm cost, target prior)",
-            [["system", *settings], *costs],
-        )
-    )
-    paired = [
-        [
-            name,
-            condition,
-            f"{against['differences']['eer']:+.2f}",
-            _interval(against),
-            f"{against['eer_p_value']:.3f}",
-        ]
-        for name, result in results.items()
+    tables += [_breakdown_table(results, by) for by in _first(results).get("by", {})]
+    tables.append(_cost_table(results))
+    comparisons = [
+        {
+            "system": system,
+            "trials": _titled(condition, [summary]),
+            "speakers": str(summary.get("speakers", "")),
+            "EER difference": f"{against['differences']['eer']:+.2f}",
+            "95% interval": _eer_interval(against["intervals"]),
+            "p": f"{against['eer_p_value']:.3f}",
+        }
+        for system, result in results.items()
         for condition, summary in _conditions(result)
         if (against := summary.get("against"))
     ]
-    if paired:
-        tables.append(
-            Table(
-                f"Paired with {next(iter(results))}",
-                [["system", "trials", "EER difference", "95% interval", "p"], *paired],
-                2,
-            )
-        )
+    if comparisons:
+        tables.append(_table(f"Paired with {next(iter(results))}", comparisons, labels=2))
     return tables
 
 
-LEGEND = (
-    "EER is interpolated, with ties grouped; hull EER lies on the ROC's convex hull. DCFs are normalised, "
-    "at costs (1, 1, 0.01) unless stated. actDCF and Cllr read scores as natural-log likelihood ratios, so "
-    "they mean something only after calibration. Intervals resample speakers."
-)
+def legend(results: Mapping[str, Summary]) -> str:
+    """How to read the tables of these results."""
+    sentences = [_LEGEND]
+    if "speakers" in _first(results):
+        sentences.append(_SPEAKERS_LEGEND)
+    if "averaged_over_sizes" in _first(results):
+        sentences.append(_SIZES_LEGEND)
+    return " ".join(sentences)

@@ -339,7 +339,6 @@ _ALL = [
         "report.report",
         lambda _: ("trials", "enroll", "side2*", "record.json"),
         many=True,
-        sharing=Sharing(),
         optional={"manifest": "Each system's stages, as the recipe writes them in plan/methods.json."},
     ),
 ]

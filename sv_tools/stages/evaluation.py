@@ -1,8 +1,8 @@
 """Trials, score files and labels, joined for evaluation."""
 
 import logging
-from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,9 @@ import polars as pl
 from sv_tools.arrays import Array
 from sv_tools.errors import InputError, some
 from sv_tools.evaluation.metrics import COSTS, Cost
-from sv_tools.evaluation.results import Grouping, Judged, Results, evaluate, looks_reversed
+from sv_tools.evaluation.results import evaluate, looks_reversed
+from sv_tools.evaluation.summary import Summary
+from sv_tools.evaluation.trials import Grouping, ScoredTrials, TrialSpeakers
 from sv_tools.formats.splits import Conditions
 from sv_tools.formats.trials import lookup, read_scores, read_trials
 from sv_tools.settings import Evaluation
@@ -67,7 +69,9 @@ def _grouping(by: str, trials: pl.DataFrame, conditions: Conditions) -> Grouping
             ["different", "same"], np.isin(models.codes * len(number) + tested.codes, pairs).astype(int)
         )
     enrolled = _coded(
-        trials["model"], {model: min(own) if len(own) == 1 else "mixed" for model, own in held.items()}, by
+        trials["model"],
+        {model: min(values) if len(values) == 1 else "mixed" for model, values in held.items()},
+        by,
     )
     as_tested = np.array(
         [tested.names.index(name) if name in tested.names else -1 for name in enrolled.names]
@@ -81,13 +85,13 @@ def _grouping(by: str, trials: pl.DataFrame, conditions: Conditions) -> Grouping
 
 def _chosen(wanted: str, trials: pl.DataFrame, conditions: Conditions) -> Array:
     by, _, value = wanted.partition("=")
-    groups = dict(_grouping(by, trials, conditions).groups())
+    groups = _grouping(by, trials, conditions).groups()
     if value not in groups:
         raise InputError(f"--only={wanted} matches no trial. The values of {by}: {'; '.join(groups)}.")
     return groups[value]
 
 
-def _speakers(trials: pl.DataFrame, conditions: Conditions, insist: bool) -> Array | None:
+def _speakers(trials: pl.DataFrame, conditions: Conditions, insist: bool) -> TrialSpeakers | None:
     speakers = conditions.labels("spk")
     owners = {
         model: speakers[sides[0]] for model, sides in conditions.enrolments.items() if sides[0] in speakers
@@ -98,11 +102,9 @@ def _speakers(trials: pl.DataFrame, conditions: Conditions, insist: bool) -> Arr
         and speakers.keys() >= set(trials["side"].unique())
     ):
         number = {name: index for index, name in enumerate(sorted(set(speakers.values())))}
-        return np.array(
-            [
-                lookup(trials[column], {key: number[name] for key, name in table.items()}, -1)
-                for column, table in [("model", owners), ("side", speakers)]
-            ]
+        return TrialSpeakers(
+            model=lookup(trials["model"], {model: number[name] for model, name in owners.items()}, -1),
+            test=lookup(trials["side"], {side: number[name] for side, name in speakers.items()}, -1),
         )
     if not insist:
         return None
@@ -110,9 +112,8 @@ def _speakers(trials: pl.DataFrame, conditions: Conditions, insist: bool) -> Arr
         "Speakers are not known, so models are resampled in their place, and intervals may be too "
         "narrow. Give --data."
     )
-    return np.tile(
-        _coded(trials["model"], {model: model for model in trials["model"].unique()}, "model").codes, (2, 1)
-    )
+    models = _coded(trials["model"], {model: model for model in trials["model"].unique()}, "model").codes
+    return TrialSpeakers(models, models, known=False)
 
 
 def names_of(paths: Sequence[Path]) -> list[str]:
@@ -121,14 +122,14 @@ def names_of(paths: Sequence[Path]) -> list[str]:
     return [stem if stems.count(stem) == 1 else str(path) for stem, path in zip(stems, paths, strict=True)]
 
 
-def read_judged(
+def read_scored_trials(
     options: Evaluation,
     trials_path: Path,
     paths: Sequence[Path],
     conditions: Conditions,
     usual: Sequence[str],
     only: Sequence[str] = (),
-) -> Judged:
+) -> ScoredTrials:
     """`usual` lists the breakdowns to make, where their labels exist, when none are asked for."""
     trials = read_trials(trials_path).drop("line")
     scores = {
@@ -136,41 +137,53 @@ def read_judged(
     }
     enrolled = bool(conditions.enrolments) and conditions.enrolments.keys() >= set(trials["model"].unique())
     known = [by for by in usual if enrolled and (by == "size" or conditions.labels(by))]
-    groupings = {
-        by: reduce(Grouping.crossed, (_grouping(part, trials, conditions) for part in by.split("+")))
+    sizes = _grouping("size", trials, conditions) if enrolled else None
+
+    def grouping(by: str) -> Grouping:
+        return sizes if sizes and by == "size" else _grouping(by, trials, conditions)
+
+    breakdowns = {
+        by: reduce(Grouping.crossed, map(grouping, by.split("+")))
         for by in (known if options.by is None else options.by)
     }
-    speakers = (
-        None if options.resamples == 0 else _speakers(trials, conditions, options.resamples is not None)
-    )
-    judged = Judged(trials["target"].to_numpy(), scores, groupings, speakers)
-    return (
-        judged.only(np.all([_chosen(wanted, trials, conditions) for wanted in only], axis=0))
-        if only
-        else judged
-    )
+    speakers = _speakers(trials, conditions, insist=bool(options.resamples))
+    scored = ScoredTrials(trials["target"].to_numpy(), scores, speakers, sizes, breakdowns)
+    if only:
+        return scored.only(reduce(np.intersect1d, (_chosen(wanted, trials, conditions) for wanted in only)))
+    return scored
 
 
-def evaluations(
-    options: Evaluation, judged: Judged, source: Path, cost: Sequence[float] = ()
-) -> list[Callable[[], Results]]:
-    """Independent pieces of work: all trials, then each breakdown."""
-    if not judged.has_both_classes:
+def _check_classes(trials: ScoredTrials, source: Path) -> None:
+    if not trials.has_both_classes:
         raise InputError(f"{source} needs both target and non-target trials. Check its labels.")
-    resamples, costs = options.resamples or _RESAMPLES, COSTS | ({"given": Cost(*cost)} if cost else {})
-    return [partial(evaluate, judged, by, resamples, costs) for by in (None, *judged.groupings)]
+    if not trials.by_size:
+        raise InputError(
+            f"No enrolment size has both target and non-target trials in {source}, and scores do not compare "
+            "across sizes. Give each model trials of both kinds."
+        )
+    measured = sum(len(part.is_target) for part in trials.by_size.values())
+    if trials.sizes and measured < len(trials.is_target):
+        log.warning(
+            "Left out of the error rates: %d trials, whose enrolment size (%s) has only targets or only "
+            "non-targets.",
+            len(trials.is_target) - measured,
+            some(size for size in trials.sizes.groups() if size not in trials.by_size),
+        )
 
 
-def results_of(judged: Judged, evaluated: Sequence[Results]) -> Results:
-    results, *breakdowns = evaluated
-    for name, summary in results.items():
-        if breakdowns:
-            summary["by"] = {by: own[name] for by, own in zip(judged.groupings, breakdowns, strict=True)}
+def evaluate_systems(
+    options: Evaluation, trials: ScoredTrials, source: Path, cost: Sequence[float] = ()
+) -> dict[str, Summary]:
+    """System -> its results. `source` names the trials in messages."""
+    _check_classes(trials, source)
+    resamples = _RESAMPLES if options.resamples is None else options.resamples
+    results = evaluate(trials, resamples, COSTS | ({"given": Cost(*cost)} if cost else {}))
+    for system, summary in results.items():
         if looks_reversed(summary):
             log.warning(
                 "The scores of %s look reversed (EER %.1f%%). Higher must mean more alike: "
                 "negate distances, or check the labels.",
-                name,
+                system,
                 summary["eer"],
             )
     return results
