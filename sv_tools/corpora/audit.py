@@ -11,7 +11,6 @@ from sv_tools.formats import tables
 from sv_tools.formats.datadir import DataDir, read_data_dir
 from sv_tools.formats.splits import enrolments_text, read_enrolments
 from sv_tools.formats.tokens import read_label_rows
-from sv_tools.settings import TokenImport
 
 _PREFIX = "original-"
 
@@ -22,7 +21,7 @@ def _entries(data: DataDir, original: DataDir, prefix: str, shared: set[str]) ->
     timed = defaultdict(list)
     if data.has("words.ctm"):
         for name, *word in (
-            read_label_rows(data, TokenImport())
+            read_label_rows(data)
             .sort("start", maintain_order=True)
             .select("utterance", "start", "duration", "token")
             .iter_rows()

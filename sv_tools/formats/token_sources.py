@@ -17,7 +17,6 @@ from sv_tools.formats import labels, store, tables
 from sv_tools.formats.datadir import DataDir, read_data_dir
 from sv_tools.formats.tokens import to_tokens, with_segments
 from sv_tools.formats.transcripts import transcript_name
-from sv_tools.settings import TokenImport
 from sv_tools.tokens.streams import Tokens
 
 TOKENS_A_PART = 200_000
@@ -88,16 +87,16 @@ def _untimed(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(start=pl.lit(None, pl.Float64))
 
 
-def label_source(data: DataDir, options: TokenImport) -> TokenSource:
+def label_source(
+    data: DataDir, source: str = "words.ctm", phones: bool = False, tier: str | None = None
+) -> TokenSource:
     """A data directory's CTM, MLF or label files. A row may name an utterance, a recording or a call."""
-    source = data.require(options.source, "tokens")
-    paths, calls = labels.token_files(source), {name: call for name, (call, _) in data.channels.items()}
+    place = data.require(source, "tokens")
+    paths, calls = labels.token_files(place), {name: call for name, (call, _) in data.channels.items()}
     grouped = data.utterances.with_columns(group=pl.col("recording").replace(calls))
     return TokenSource(
-        lambda: labels.token_blocks(paths, options.phones, options.tier),
-        lambda rows, sides: to_tokens(
-            with_segments(data.only(sides), rows, source), sides, words=not options.phones
-        ),
+        lambda: labels.token_blocks(paths, phones, tier),
+        lambda rows, sides: to_tokens(with_segments(data.only(sides), rows, place), sides, words=not phones),
         pl.concat(grouped.select("side", "group", file=name) for name in ("group", "recording", "utterance")),
         sum(path.stat().st_size for path in paths) / _BYTES_A_LABEL,
     )
@@ -141,7 +140,7 @@ def token_source(path: Path, timed: bool = False) -> TokenSource:
         case "text":
             return _text_source(data)
         case "words.ctm":
-            return label_source(data, TokenImport())
+            return label_source(data)
     raise InputError(
         f"{path} has no {'words.ctm' if timed else 'text or words.ctm'}. "
         "Add it, or run word-decode on the audio."

@@ -12,7 +12,6 @@ from sv_tools.formats import labels, tables
 from sv_tools.formats.channels import channel_number
 from sv_tools.formats.datadir import DataDir
 from sv_tools.formats.words import words_of
-from sv_tools.settings import TokenImport
 from sv_tools.tokens.streams import END, START, Tokens
 
 NOT_WORDS = ("<eps>", "<sil>", "[silence]", "sil", "sp")  # what aligners put between words
@@ -146,10 +145,12 @@ def with_segments(data: DataDir, rows: pl.DataFrame, source: Path) -> pl.DataFra
     return pl.concat([known, placed.select(known.columns)])
 
 
-def read_label_rows(data: DataDir, options: TokenImport) -> pl.DataFrame:
-    source = data.require(options.source, "tokens")
-    blocks = labels.token_blocks(labels.token_files(source), options.phones, options.tier)
-    return with_segments(data, pl.concat(blocks), source)
+def read_label_rows(
+    data: DataDir, source: str = "words.ctm", phones: bool = False, tier: str | None = None
+) -> pl.DataFrame:
+    path = data.require(source, "tokens")
+    blocks = labels.token_blocks(labels.token_files(path), phones, tier)
+    return with_segments(data, pl.concat(blocks), path)
 
 
 def one_side(path: Path, channel: str | None = None) -> pl.DataFrame:

@@ -17,7 +17,7 @@ from sv_tools.formats.features import read_features
 from sv_tools.formats.mixtures import named_arrays
 from sv_tools.formats.splits import Split
 from sv_tools.formats.tokens import read_label_rows
-from sv_tools.settings import Mfcc, PhoneCleaning, PhoneTraining, TokenImport, UnitTraining
+from sv_tools.settings import Mfcc, PhoneCleaning, PhoneTraining, UnitTraining
 from sv_tools.stages.mixtures import speech_sample
 from sv_tools.stages.recordings import front_end_link, recordings_of, sides_of
 from sv_tools.stages.work import Product, Work
@@ -69,7 +69,7 @@ def _from_text(options: PhoneTraining, data: DataDir) -> tuple[dict[str, Spoken]
 
 
 def _from_labels(source: str, data: DataDir) -> dict[str, Spoken]:
-    rows = read_label_rows(data, TokenImport(source, phones=True))
+    rows = read_label_rows(data, source, phones=True)
     rows = rows.filter(
         ~pl.col("token").str.to_lowercase().is_in([label.lower() for label in PhoneCleaning.silence])
     )

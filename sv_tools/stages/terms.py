@@ -56,7 +56,8 @@ def stored_tokens(work: Work, parts: Sequence[Arrays], what: str) -> Product:
 
 
 def read_tokens(options: TokenImport, work: Work) -> Product:
-    parts = _map_parts(work, label_source(read_data_dir(work["data"]), options), partial(store_part, work))
+    source = label_source(read_data_dir(work["data"]), options.source, options.phones, options.tier)
+    parts = _map_parts(work, source, partial(store_part, work))
     chain = [{"stage": work.step.name, "phones": True}] if options.phones else []
     return replace(stored_tokens(work, parts, "tokens"), chain=chain)
 
