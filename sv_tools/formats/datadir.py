@@ -9,6 +9,8 @@ import polars as pl
 
 from sv_tools.errors import InputError, some
 from sv_tools.formats import store, tables
+from sv_tools.formats.markup import SIGN_OF_MARKUP, typed_turns
+from sv_tools.formats.turns import Turn, speakers_of
 
 GENDERS = {"m": "m", "male": "m", "man": "m", "f": "f", "female": "f", "woman": "f"}
 
@@ -111,7 +113,31 @@ class DataDir:
             raise InputError(
                 f"{path} has no line for {some(missing)}. For an utterance with no words, give its id alone."
             )
-        return joined
+        return _without_markup(path, joined)
+
+
+def _without_markup(path: Path, utterances: pl.DataFrame) -> pl.DataFrame:
+    """Each side's lines are read as one transcript, by the code that reads transcript files."""
+    suspects = utterances.filter(pl.col("text").str.contains(SIGN_OF_MARKUP))["side"].unique()
+    if suspects.is_empty():
+        return utterances
+    sides = utterances.with_row_index("row").filter(pl.col("side").is_in(suspects.implode()))
+    places, texts = [], []
+    for _, rows, names, lines in (
+        sides.group_by("side", maintain_order=True).agg("row", "utterance", "text").iter_rows()
+    ):
+        said: list[list[Turn]] = [[] for _ in lines]
+        for turn in typed_turns(lines):
+            said[turn.line - 1].append(turn)
+        for name, turns in zip(names, said, strict=True):
+            if len(speakers := speakers_of(turns)) > 1:
+                raise InputError(
+                    f"{path}: the utterance '{name}' holds the words of several speakers: {some(speakers)}. "
+                    "Keep one speaker's, or let prepare-data make a side for each."
+                )
+            texts.append(" </s> ".join(turn.text for turn in turns))
+        places += rows
+    return utterances.with_columns(utterances["text"].scatter(places, texts))
 
 
 def _segmented(path: Path, speakers: pl.DataFrame) -> pl.DataFrame:

@@ -10,8 +10,10 @@ from pathlib import Path, PurePosixPath
 
 import polars as pl
 
-from sv_tools.errors import InputError
+from sv_tools.errors import InputError, some
 from sv_tools.formats import tables
+from sv_tools.formats.markup import typed_turns
+from sv_tools.formats.turns import speakers_of
 
 SCHEMA = pl.Schema(
     {
@@ -153,7 +155,12 @@ def read_token_file(path: Path, phones: bool = False, tier: str | None = None) -
         case ".lab" | ".rec" | ".mlf":
             return read_htk(path)
         case ".txt":
-            lines = pl.Series("text", tables.read_text(path).splitlines(), pl.String)
+            turns = typed_turns(tables.read_text(path).splitlines())
+            if len(speakers := speakers_of(turns)) > 1:
+                raise InputError(
+                    f"{path} holds several speakers: {some(speakers)}. Keep one speaker's lines."
+                )
+            lines = pl.Series("text", [turn.text for turn in turns], pl.String)
             return text_rows(lines.to_frame().with_columns(file=pl.lit(path.stem)))
     raise InputError(
         f"{path}: tokens are read from files ending in {', '.join(sorted(SUFFIXES))}. Convert or rename it."
