@@ -1,12 +1,13 @@
 """Intervals by resampling speakers, whose trials are not independent of one another."""
 
+import itertools
 from typing import Literal
 
 import numpy as np
 from scipy import sparse
 
 from sv_tools.arrays import Array, blocks
-from sv_tools.evaluation.metrics import COSTS, MAIN_COST, Detection, cllr_losses, crossing
+from sv_tools.evaluation.metrics import COSTS, MAIN_COST, Detection, cllr_losses
 from sv_tools.evaluation.trials import TrialSpeakers
 
 MEASURES: tuple[Literal["eer", "min_dcf", "cllr"], ...] = ("eer", "min_dcf", "cllr")
@@ -38,17 +39,13 @@ class SpeakerBootstrap:
         self._model_speakers, self._test_speakers = np.divmod(pairs, len(draws))
         self._is_target, self._draws = is_target, draws
 
-    def _totals(self, rows: Array, values: Array, pairs: Array, height: int) -> Array:
-        """(resamples, height): the values summed by row, each counted as often as its pair of speakers."""
-        tally = sparse.csc_array((values, (rows, pairs)), shape=(height, len(self._model_speakers)))
-        totals = np.zeros((self._draws.shape[1], height))
-        for block in blocks(len(self._model_speakers), _PAIRS_AT_ONCE):
-            models, tests = self._model_speakers[block], self._test_speakers[block]
-            repeats = self._draws[tests]
-            repeats[models == tests] = 1
-            repeats *= self._draws[models]
-            totals += (tally[:, block] @ repeats).T
-        return totals
+    def _repeats(self, pairs: slice) -> Array:
+        """(pairs, resamples): how often the trials of each pair of speakers count."""
+        models, tests = self._model_speakers[pairs], self._test_speakers[pairs]
+        repeats = self._draws[tests]
+        repeats[models == tests] = 1
+        repeats *= self._draws[models]
+        return np.asarray(repeats)
 
     def samples(self, scores: Array, detection: Detection) -> Array:
         """(resamples, MEASURES), with NaN where a resample lacks a class.
@@ -59,29 +56,40 @@ class SpeakerBootstrap:
         targets = detection.targets
         quantiles = targets[np.linspace(0, len(targets) - 1, min(len(targets), _QUANTILES)).astype(int)]
         edges = np.unique(np.concatenate([quantiles, np.nextafter(quantiles, np.inf)]))
-        # Each class has a row for each bin of scores, and then one for its summed Cllr loss.
-        bins = len(edges) + 1
-        first_row = np.where(self._is_target, 0, bins + 1)
-        losses = cllr_losses(np.where(self._is_target, scores, -scores))
-        totals = self._totals(
-            rows=np.concatenate([first_row + np.searchsorted(edges, scores, "right"), first_row + bins]),
-            values=np.concatenate([np.ones(len(scores)), losses], dtype=np.float32),
-            pairs=np.tile(self._pair_of_trial, 2),
-            height=2 * (bins + 1),
-        ).reshape(-1, 2, bins + 1)
-        results = np.full((len(totals), len(MEASURES)), np.nan)
-        below = np.zeros((2, bins + 1))  # by class: the trials under each threshold
-        for result, total in zip(results, totals, strict=True):
-            np.cumsum(total[:, :bins], axis=1, out=below[:, 1:])
-            target_count, impostor_count = below[:, -1]
-            if target_count and impostor_count:
-                miss, false_alarm = below[0] / target_count, 1 - below[1] / impostor_count
-                result[:] = (
-                    crossing(miss, false_alarm),
-                    COSTS[MAIN_COST].normalised(miss, false_alarm).min(),
-                    (total[0, bins] / target_count + total[1, bins] / impostor_count) / 2,
-                )
-        return results
+        # Bin 0 stays empty, so that the cumulative counts begin with a threshold that rejects nothing.
+        bins, pairs, resamples = len(edges) + 2, len(self._model_speakers), self._draws.shape[1]
+        class_of_trial = np.where(self._is_target, 0, 1)
+        rows = 2 * (np.searchsorted(edges, scores, "right") + 1) + class_of_trial
+        pair_counts = sparse.csc_array(
+            (np.ones(len(scores), np.float32), (rows, self._pair_of_trial)), shape=(2 * bins, pairs)
+        )
+        pair_losses = np.bincount(
+            class_of_trial * pairs + self._pair_of_trial,
+            cllr_losses(np.where(self._is_target, scores, -scores)),
+            minlength=2 * pairs,
+        ).reshape(2, pairs)
+
+        counts, losses = np.zeros((bins, 2, resamples)), np.zeros((2, resamples))
+        for block in blocks(pairs, _PAIRS_AT_ONCE):
+            repeats = self._repeats(block)
+            counts += (pair_counts[:, block] @ repeats).reshape(counts.shape)
+            losses += pair_losses[:, block].astype(np.float32) @ repeats
+        for lower, upper in itertools.pairwise(counts):  # several times as fast as cumsum along this axis
+            upper += lower
+        totals = np.where(counts[-1] > 0, counts[-1], np.nan)
+        counts /= totals
+        miss, false_alarm = counts[:, 0], 1 - counts[:, 1]
+        min_dcf = COSTS[MAIN_COST].normalised(miss, false_alarm).min(axis=0)
+        return np.column_stack([_crossings(miss, false_alarm), min_dcf, (losses / totals).mean(axis=0)])
+
+
+def _crossings(miss: Array, false_alarm: Array) -> Array:
+    """(resamples,): EERs in percent, from rates that are (thresholds, resamples)."""
+    columns = np.arange(miss.shape[1])
+    after = np.argmax(miss >= false_alarm, axis=0)
+    low, high = miss[after - 1, columns], miss[after, columns]
+    shortfall, excess = false_alarm[after - 1, columns] - low, high - false_alarm[after, columns]
+    return np.asarray(100 * (low + (high - low) * shortfall / (shortfall + excess)))
 
 
 def mean_of_samples(samples: Array, weights: Array) -> Array:
