@@ -4,42 +4,61 @@ import contextlib
 import os
 import signal
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
-from sv_tools.runners.array import JobArray
+from sv_tools.runners.array import STOPPED, Ending, JobArray
+from sv_tools.runners.lifeline import Lifeline
+
+# Run within a job's process group. The pause lets the job remove its partial outputs.
+_END_GROUP = "kill -TERM 0; sleep 5; kill -KILL 0"
 
 
-def _stop(group: int) -> None:
-    with contextlib.suppress(ProcessLookupError):
-        os.killpg(group, signal.SIGTERM)
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _run_job(
+    array: JobArray, number: int, threads: int, lifeline: Lifeline, stopping: threading.Event
+) -> Ending:
+    if stopping.is_set():
+        array.end_log(number, STOPPED)
+        return STOPPED
+    watcher = lifeline.watch(_END_GROUP)
+    with array.log_of(number).open("a") as log:
+        status = subprocess.call(
+            ["bash", "-c", array.script(number, threads)],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            process_group=watcher.pid,
+            close_fds=False,  # a job shares its caller's locks, so they last as long as it does
+        )
+    if status and stopping.is_set():
+        ending = STOPPED
+    else:
+        ending = Ending.of_status(status)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(watcher.pid, signal.SIGKILL)  # the watcher, and whatever the job left running
+        watcher.wait()
+    array.end_log(number, ending)
+    return ending
 
 
 def run_local(array: JobArray) -> None:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    most = array.count("max-jobs-run", max(cores // array.count("num-threads", 1), 1))
-    array.log.parent.mkdir(parents=True, exist_ok=True)
-    waiting, failed = list(array.numbers), []
-    running: dict[int, tuple[int, subprocess.Popen[bytes]]] = {}
-    try:
-        while waiting or running:
-            while waiting and len(running) < most:
-                number = waiting.pop(0)
-                with array.log_of(number).open("w") as log:
-                    job = subprocess.Popen(
-                        ["bash", "-c", array.script(number)],
-                        stdin=subprocess.DEVNULL,
-                        stdout=log,
-                        stderr=log,
-                        process_group=0,
-                    )
-                running[job.pid] = number, job
-            pid, outcome = os.wait()
-            number, job = running.pop(pid)
-            job.returncode = os.waitstatus_to_exitcode(outcome)
-            _stop(pid)  # whatever the job left running
-            array.end(number, job.returncode)
-            failed += [number] if job.returncode else []
-    finally:
-        for pid in running:
-            _stop(pid)
-    if failed:
-        raise array.fail(failed)
+    """Run every job, as many at once as there are cores, whether or not others fail."""
+    threads = array.count("--num-threads") or 1
+    at_once = array.count("--max-jobs-run") or max(_cores() // threads, 1)
+    array.empty_logs()
+    stopping = threading.Event()
+    with Lifeline() as lifeline, ThreadPoolExecutor(at_once) as pool:
+        try:
+            jobs = {
+                pool.submit(_run_job, array, number, threads, lifeline, stopping): number
+                for number in array.numbers
+            }
+            endings = {jobs[job]: job.result() for job in as_completed(jobs)}
+        finally:
+            stopping.set()
+            lifeline.cut()
+    array.check(endings)
