@@ -51,6 +51,7 @@ class FrontEnd(AudioInput):
     speech_threshold: float = option(
         0.2, "Where speech begins, from background (0) to loud speech (1).", low=0, high=1
     )
+    keep_music: bool = option(False, "Let music and tones pass for speech, as for singing.")
     crosstalk: bool = option(
         False, "In two-channel calls, frames that the other channel dominates are not speech."
     )
@@ -161,6 +162,10 @@ class Counting:
     orders: tuple[int, ...] = option((1, 2), "N-gram orders.", low=1, high=10)
     patterns: tuple[str, ...] = option(
         (), "Further families of terms, such as word+duration; see docs/methods.md."
+    )
+    stretches: bool | None = option(
+        None,
+        "Count where utterances begin and end; auto does for phones and timing patterns, by their times.",
     )
     drop_words: Path | None = option(None, "A list of words, such as names, to replace by <other>.")
     keep_words: Path | None = option(None, "A list of words; all others are replaced by <other>.")

@@ -183,8 +183,8 @@ def test_trimming_equals_training_at_that_corank(fitted):
 
 def test_a_newer_format_is_refused(fitted):
     record = json.loads((fitted / "counts/record.json").read_text())
-    assert record["format"] == 2 and record["settings"]["orders"] == [1, 2] and record["fitted_on"] == []
-    (fitted / "counts/record.json").write_text(json.dumps(record | {"format": 3}))
+    assert record["format"] == 3 and record["settings"]["orders"] == [1, 2] and record["fitted_on"] == []
+    (fitted / "counts/record.json").write_text(json.dumps(record | {"format": 4}))
     assert "newer sv-tools" in refused("weight", "data", "counts", "out")
 
 

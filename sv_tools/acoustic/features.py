@@ -17,6 +17,7 @@ class Utterance:
     start: float  # seconds into the recording
     frames: Array
     speech: Array | None = None  # which frames are speech; None if all are
+    music: Array | None = None  # before speech detection, which frames are music or tones
 
 
 @dataclass
@@ -66,6 +67,10 @@ def _with_deltas(settings: FrontEnd, cepstra: Array) -> Array:
 def side_features(settings: FrontEnd, cepstra: Sequence[Utterance], content: int) -> SideFeatures:
     """Features from raw cepstra, whose `speech` marks the frames that are free of crosstalk."""
     energy = np.concatenate([u.frames[:, 0] for u in cepstra])
+    # Music is given the energy of digital silence, so that it does not set the level of speech either.
+    energy[
+        np.concatenate([np.zeros(len(u.frames), bool) if u.music is None else u.music for u in cepstra])
+    ] = -np.inf
     speech = (
         np.ones(len(energy), bool)
         if settings.speech == "all"

@@ -16,11 +16,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sv_tools.errors import InputError, some
+from sv_tools.formats.migrations import migrate_record
 
 if TYPE_CHECKING:
     from sv_tools.arrays import Arrays
 
-FORMAT = 2
+FORMAT = 3
 RECORD = "record.json"
 
 
@@ -65,6 +66,7 @@ def _stored_record(output: Path) -> Record | None:
         stored = json.loads(path.read_bytes())
         if stored["format"] > FORMAT:
             raise InputError(f"{output} has format {stored['format']}, from a newer sv-tools. Upgrade.")
+        migrate_record(stored)
         return Record(**stored)
     except (FileNotFoundError, NotADirectoryError, ValueError, TypeError, KeyError):
         return None

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sv_tools import options
+from sv_tools.acoustic import music
 from sv_tools.acoustic.cepstra import Cepstra
 from sv_tools.acoustic.features import FRAME_SECONDS, SideFeatures, Utterance, side_features
 from sv_tools.acoustic.speech import detect_crosstalk
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 _OVERSHOOT = 0.5  # seconds that a segment may run past its recording, as in Kaldi
 _CHECKED = 61  # one sample in so many tells recordings apart
 _BULK = 300
-_NOT_IN_CHAIN = ("channel", "max_rate")
+_NOT_IN_CHAIN = ("channel", "max_rate", "keep_music")
 
 
 @dataclass(frozen=True)
@@ -121,8 +122,9 @@ def cut(
         yield number, None
 
 
-def _cepstra(settings: FrontEnd, rate: int, recording: Recording) -> tuple[list[Array], list[int], int]:
-    """Each segment's cepstra and a checksum of its samples, and the source's number of channels."""
+def _cepstra(
+    settings: FrontEnd, rate: int, recording: Recording
+) -> tuple[list[Array], list[int], int, Array]:
     source, segments = recording.source, recording.segments
     begun: dict[int, Cepstra] = defaultdict(lambda: Cepstra(settings, rate, recording.bulk))
     finished, checksums = {}, [0] * len(segments)
@@ -134,18 +136,26 @@ def _cepstra(settings: FrontEnd, rate: int, recording: Recording) -> tuple[list[
                 f"Give --sample-rate={lower} "
                 f"(in a recipe, --set extract-mfcc.sample-rate={lower}) to bring all to one rate."
             )
-        for number, samples in cut(source, segments, blocks, rate):
+        detector = music.MusicDetector(rate)
+
+        def heard() -> Iterator[Array]:
+            for block in blocks:
+                if not settings.keep_music and settings.speech != "all":
+                    detector.feed(block)
+                yield block
+
+        for number, samples in cut(source, segments, heard(), rate):
             if samples is None:
                 finished[number] = begun[number].finish()
                 del begun[number]
             else:
                 begun[number].feed(samples)
                 checksums[number] = zlib.crc32(samples[::_CHECKED].tobytes(), checksums[number])
-    return [finished[number] for number in range(len(segments))], checksums, channels
+    return [finished[number] for number in range(len(segments))], checksums, channels, detector.finish()
 
 
 def frame_energies(source: Source, rate: int) -> Array:
-    settings = Mfcc(sample_rate=rate, num_ceps=1, num_filters=2)
+    settings = Mfcc(sample_rate=rate, num_ceps=1, num_filters=2, keep_music=True)
     return _cepstra(settings, rate, Recording(source, [Segment("", "")]))[0][0][:, 0]
 
 
@@ -167,7 +177,7 @@ def sides_of(
     settings: FrontEnd, rate: int, recording: Recording
 ) -> dict[str, tuple[list[str], SideFeatures]]:
     """Side -> its utterances' names and its features."""
-    cepstra, checksums, channels = _cepstra(settings, rate, recording)
+    cepstra, checksums, channels, is_music = _cepstra(settings, rate, recording)
     crosstalk = _crosstalk(recording, rate, channels) if settings.crosstalk else np.zeros(0, bool)
     names, utterances, content = defaultdict(list), defaultdict(list), defaultdict(list)
     for segment, frames, checksum in zip(recording.segments, cepstra, checksums, strict=True):
@@ -176,7 +186,9 @@ def sides_of(
             clear = ~np.pad(own, (0, len(frames) - len(own)))
         names[segment.side].append(segment.utterance)
         content[segment.side].append(b"%d %d," % (len(frames), checksum))
-        utterances[segment.side].append(Utterance(segment.start, frames, clear))
+        utterances[segment.side].append(
+            Utterance(segment.start, frames, clear, music.music_frames(is_music, segment.start, len(frames)))
+        )
     return {
         side: (names[side], side_features(settings, own, digest(*content[side])))
         for side, own in utterances.items()

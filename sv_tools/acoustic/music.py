@@ -1,0 +1,94 @@
+"""Finding music and tones, which are loud enough to pass for speech.
+
+A voice's harmonics glide, so the fine structure of its spectrum is new every tenth of a second. Notes and
+tones hold theirs. Dense music holds less, but unlike speech it has no dips between syllables.
+"""
+
+import numpy as np
+import scipy.fft
+
+from sv_tools.arrays import Array, Arrays, blocks, joined, runs
+
+FRAME_SECONDS = 0.064
+_BINS = slice(8, 168)  # 125 to 2,600 Hz
+_GROUP = 8  # bins whose mean is the spectrum's envelope
+_WINDOW = 31  # frames: two seconds
+_SURELY_HELD, _STILL_HELD = 0.38, 0.2
+_DENSE_HELD, _DENSE_SWING = 0.14, 0.6  # the swing is a deviation of log energy
+_TONE_BINS, _TONE_SHARE = 10, 0.995
+_MARGIN = 6  # frames
+
+
+def _window_means(values: Array) -> Array:
+    sums = np.convolve(values, np.ones(_WINDOW))[_WINDOW // 2 :][: len(values)]
+    return np.asarray(sums / _WINDOW)
+
+
+def _widened(flags: Array, margin: int) -> Array:
+    return np.asarray(np.convolve(flags, np.ones(2 * margin + 1))[margin:][: len(flags)] > 0)
+
+
+def _held(fine: Array) -> Array:
+    """Σ f·(f₋₁ + f₋₂)/2 over Σ f·f in the window round each frame, for fine structure f (frames × bins)."""
+    # A whine that lies behind the whole recording is noise, and leaves the voice a voice.
+    fine -= np.median(fine[:: len(fine) // 200 + 1], axis=0)
+    products = np.zeros(len(fine))
+    for lag in (1, 2):
+        products[lag:] += np.vecdot(fine[lag:], fine[:-lag]) / 2
+    return np.asarray(_window_means(products) / np.maximum(_window_means(np.vecdot(fine, fine)), 1e-9))
+
+
+class MusicDetector:
+    """Takes a recording's samples in blocks of any size."""
+
+    def __init__(self, rate: int) -> None:
+        self._width = round(rate * FRAME_SECONDS)
+        self._window = np.hanning(self._width).astype(np.float32)
+        bins = np.arange(self._width // 2 + 1)[_BINS]
+        self._bins = bins[: len(bins) // _GROUP * _GROUP]
+        self._tilt = (self._bins / 100).astype(np.float32)  # so that hum does not outweigh the voice
+        self._pending: Array = np.zeros(0, np.float32)
+        self._measured: list[Arrays] = []
+
+    def feed(self, samples: Array) -> None:
+        signal = np.concatenate([self._pending, samples]) if len(self._pending) else samples
+        count = len(signal) // self._width
+        frames = signal[: count * self._width].reshape(count, self._width)
+        self._pending = signal[count * self._width :]
+        self._measured += [self._measure(frames[part]) for part in blocks(count, 256)]
+
+    def _measure(self, frames: Array) -> Arrays:
+        spectra = scipy.fft.rfft(frames * self._window, overwrite_x=True)
+        magnitudes = np.abs(spectra[:, self._bins[0] : self._bins[-1] + 1]) * self._tilt
+        groups = np.sqrt(magnitudes).reshape(-1, _GROUP)
+        groups -= groups @ np.full((_GROUP, _GROUP), 1 / _GROUP, np.float32)
+        energy = np.vecdot(magnitudes, magnitudes) + 1
+        strongest = np.sort(magnitudes, axis=1)[:, -_TONE_BINS:]
+        return {
+            "fine structure": groups.reshape(len(frames), -1),
+            "log energy": np.log(energy),
+            "is tone": np.vecdot(strongest, strongest) > _TONE_SHARE * energy,
+        }
+
+    def finish(self) -> Array:
+        """Whether each frame of FRAME_SECONDS is music or a tone."""
+        if not self._measured:
+            return np.zeros(0, bool)
+        measured = joined(self._measured)
+        held, log_energy = _held(measured["fine structure"]), measured["log energy"].astype(float)
+        inside = _window_means(np.ones(len(held)))
+        variance = _window_means(log_energy**2) / inside - (_window_means(log_energy) / inside) ** 2
+        sure = (held > _SURELY_HELD) | ((held > _DENSE_HELD) & (variance < _DENSE_SWING**2))
+        music = np.zeros(len(held), bool)
+        for start, end in zip(*runs(sure | (held > _STILL_HELD)), strict=True):
+            # One drawn-out vowel is held too, but not for a second.
+            music[start:end] = sure[start:end].sum() >= _WINDOW // 2
+        return _widened(music, _MARGIN) | _widened(measured["is tone"], 1)
+
+
+def music_frames(is_music: Array, start: float, count: int) -> Array | None:
+    """A detector's result for `count` frames of 10 ms from `start` seconds; None if there is no music."""
+    if not is_music.any():
+        return None
+    places = ((start + 0.01 * np.arange(1, count + 1)) / FRAME_SECONDS).astype(int)
+    return np.asarray(is_music[places.clip(max=len(is_music) - 1)])

@@ -1,0 +1,19 @@
+"""Records of earlier formats, brought up to date as they are read.
+
+A stored record keeps the values that it was made with, whatever a new option's default.
+"""
+
+from typing import Any
+
+_READ_AUDIO = ("extract-mfcc", "extract-lpcc", "phone-decode", "clean-phones")
+
+
+def migrate_record(stored: dict[str, Any]) -> None:
+    if stored["format"] < 3:  # music passed for speech, and line breaks were counted
+        if stored["stage"] in _READ_AUDIO:
+            stored["settings"]["keep_music"] = True
+        if stored["stage"] == "count-ngrams":
+            stored["settings"]["stretches"] = True
+        for link in stored["chain"]:
+            if link["stage"] == "count-ngrams":
+                link["stretches"] = True
