@@ -10,7 +10,6 @@ from helpers import (
     refused,
     rows,
     scores_in,
-    shell,
     sv,
     text_corpus,
     write,
@@ -64,13 +63,6 @@ def test_a_sites_own_runner_and_more_jobs_than_cores(speech, clean, tmp_path):
     jackknife(speech, tmp_path / "exp", SYSTEMS, "--nj=4", "--cmd", f"{tmp_path}/runner --mem 2G", *QUICK)
     assert_same_scores(tmp_path / "exp", clean[0])
     assert any("helped with" in log.read_text() for log in tmp_path.glob("exp/log/job.*"))
-
-
-def test_training_shared_between_jobs_gives_the_same_model(speech, tmp_path):
-    for jobs in (1, 2):
-        shell("sv-tools", "train-phones", "--gaussians=1", f"--nj={jobs}", speech, tmp_path / str(jobs))
-    np.testing.assert_array_equal(np.load(tmp_path / "1/0_means.npy"), np.load(tmp_path / "2/0_means.npy"))
-    assert any("helped with train-phones" in log.read_text() for log in tmp_path.glob("log/*"))
 
 
 def stalling_runner(folder):

@@ -28,13 +28,13 @@ def test_loop_decoding_equals_viterbi_over_the_full_matrix(states, length, penal
         )
         / 2
     )
-    emitted, leave = (densities + np.log(gmm.weights)).max(axis=-1), np.log(1 - model.loops)
+    emitted, leave = (densities + np.log(gmm.weights)).max(axis=-1), np.log(1 - model.self_loops)
     moves = np.full((count, count), -np.inf)
     for state in range(count):
         moves[state, state + 4 if state + 4 < count else slice(4)] = leave[state] - penalty * (
             state + 4 >= count
         )
-        moves[state, state] = np.log(model.loops[state])
+        moves[state, state] = np.log(model.self_loops[state])
     best, back = np.where(np.arange(count) < 4, emitted[0], -np.inf), []
     for frame in emitted[1:]:
         back.append((best[:, None] + moves).argmax(axis=0))
@@ -47,7 +47,8 @@ def test_loop_decoding_equals_viterbi_over_the_full_matrix(states, length, penal
         path = model.decode(frames, penalty)
     assert (
         np.repeat(
-            (path[:, :1] + 4 * np.arange(states)).ravel(), np.diff(path[:, 1:].ravel(), append=length)
+            (path.phones[:, None] + 4 * np.arange(states)).ravel(),
+            np.diff(path.first_frames.ravel(), append=length),
         ).tolist()
         == expected
     )

@@ -1,20 +1,25 @@
-"""Diagonal Gaussian mixtures: for channel classes, HMM states and supervectors."""
+"""Diagonal Gaussian mixtures: for channel classes, HMM states and supervectors.
+
+p(x) = Σ_c w_c N(x; μ_c, diag σ²_c),   with C Gaussians in D dimensions; T counts frames
+"""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
-from sv_tools.arrays import Array, Arrays, Mapper, blocks, serial, summed
+from sv_tools.arrays import Array, Arrays, blocks
 
 _BLOCK = 1024
-_SHARD = 65536
 _NEGLIGIBLE = -30.0  # log posteriors are cut here, since denormal numbers are slow
 _MIN_FRAMES = 5.0  # a Gaussian with less keeps its mean and variance
+_FRAMES_A_GAUSSIAN = 1000
+_PASSES, _FINAL_PASSES = 4, 6
 
 
 def with_squares(frames: Array) -> Array:
-    """[x, x², 1]: a diagonal Gaussian's log density is linear in these, and they are its statistics."""
+    """(T, D) -> (T, 2D + 1): [x, x², 1]. A diagonal Gaussian's log density is linear in these, and they are
+    its statistics."""
     width = frames.shape[1]
     expanded = np.empty((len(frames), 2 * width + 1), np.float32)
     expanded[:, :width] = frames
@@ -25,11 +30,11 @@ def with_squares(frames: Array) -> Array:
 
 @dataclass(frozen=True)
 class Gmm:
-    """One mixture (weights C, means C × D), or a stack of mixtures along a leading axis."""
+    """One mixture, or a stack of mixtures along a further, leading axis."""
 
-    weights: Array
-    means: Array
-    variances: Array
+    weights: Array  # (C,)
+    means: Array  # (C, D)
+    variances: Array  # (C, D)
 
     def __getitem__(self, index: int | Array) -> "Gmm":
         return Gmm(self.weights[index], self.means[index], self.variances[index])
@@ -39,7 +44,10 @@ class Gmm:
 
     @cached_property
     def linear(self) -> Array:
-        """Coefficients on `with_squares` that give log(weight × density)."""
+        """(C, 2D + 1): the coefficients on `with_squares` that give log(weight × density).
+
+        They are [μ / σ², −1 / 2σ², log w − ½ Σ (μ² / σ² + log 2πσ²)].
+        """
         precisions = 1 / self.variances
         spread = (self.means**2 * precisions + np.log(2 * np.pi * self.variances)).sum(axis=-1)
         constant = np.log(self.weights) - spread / 2
@@ -48,6 +56,7 @@ class Gmm:
         ).astype(np.float32)
 
     def _unnormalised(self, expanded: Array) -> tuple[Array, Array]:
+        """Each frame's joint densities over its highest, (C, T), and the log of that highest, (T,)."""
         joint = self.linear @ expanded.T
         best = joint.max(axis=0)
         joint -= best
@@ -55,11 +64,15 @@ class Gmm:
         return np.exp(joint, out=joint), best
 
     def log_likelihood(self, frames: Array) -> float:
-        parts = (self._unnormalised(with_squares(frames[part])) for part in blocks(len(frames), _BLOCK))
-        return sum(float((best + np.log(joint.sum(axis=0))).sum(dtype=float)) for joint, best in parts)
+        """Σₜ log p(xₜ), for frames (T, D)."""
+        total = 0.0
+        for part in blocks(len(frames), _BLOCK):
+            joint, best = self._unnormalised(with_squares(frames[part]))
+            total += float((best + np.log(joint.sum(axis=0))).sum(dtype=float))
+        return total
 
     def statistics(self, frames: Array, squares: bool = True) -> Array:
-        """Each Gaussian's posterior-weighted sum of [x, x², 1], or of [x, 1]."""
+        """(C, 2D + 1): Σₜ p(c | xₜ) [xₜ, xₜ², 1], for frames (T, D). Without squares it is (C, D + 1)."""
         width = self.means.shape[-1]
         total = np.zeros((len(self.weights), (2 if squares else 1) * width + 1))
         for part in blocks(len(frames), _BLOCK):
@@ -71,7 +84,10 @@ class Gmm:
         return total
 
     def updated(self, statistics: Array, floor: Array) -> "Gmm":
-        """The maximum-likelihood step of EM, with variances kept above `floor`."""
+        """The maximum-likelihood step of EM: w ∝ n, μ = Σx / n and σ² = max(Σx² / n − μ², floor).
+
+        `statistics` is (C, 2D + 1), or a stack of those, and holds [Σx, Σx², n]. `floor` is (D,) or (C, D).
+        """
         width, counts = self.means.shape[-1], statistics[..., -1:]
         moments = statistics / np.maximum(counts, _MIN_FRAMES)
         means = np.where(counts >= _MIN_FRAMES, moments[..., :width], self.means)
@@ -80,12 +96,16 @@ class Gmm:
         return Gmm(weights / weights.sum(axis=-1, keepdims=True), means, np.maximum(variances, floor))
 
     def split(self, size: int, rng: np.random.Generator) -> "Gmm":
-        """Halve the heaviest Gaussians, to make `size` of them or at most twice as many."""
+        """Halve the heaviest Gaussians, to make `size` of them or at most twice as many.
+
+        The halves' means are μ ± 0.2 σ, with a random sign in each dimension.
+        """
         count = self.weights.shape[-1]
         order = np.argsort(-self.weights, axis=-1, kind="stable")
         added = min(size - count, count)
         weights = np.take_along_axis(self.weights, order, -1)
-        means, variances = (np.take_along_axis(a, order[..., None], -2) for a in (self.means, self.variances))
+        means = np.take_along_axis(self.means, order[..., None], -2)
+        variances = np.take_along_axis(self.variances, order[..., None], -2)
         weights[..., :added] /= 2
         shift = 0.2 * np.sqrt(variances[..., :added, :]) * rng.choice([-1, 1], means[..., :added, :].shape)
         means[..., :added, :] += shift
@@ -97,27 +117,28 @@ class Gmm:
 
 
 def single_gaussian(frames: Array) -> Gmm:
+    """The mean and variance of frames (T, D), as a mixture of one."""
     variances = np.maximum(frames.var(axis=0, dtype=float), 1e-8)
     return Gmm(np.ones(1), frames.mean(axis=0, dtype=float)[None], variances[None])
 
 
 def variance_floor(overall: Gmm) -> Array:
+    """(D,): a hundredth of the variance of all frames, given as a `single_gaussian`."""
     return np.asarray(0.01 * overall.variances[0])
 
 
-def train_gmm(frames: Array, size: int, seed: int = 0, mapper: Mapper = serial) -> Gmm:
-    """EM from one Gaussian, doubling up to `size`. Small mixtures see only as many frames as they need."""
-
-    def accumulate(current: Gmm, sample: Array, part: slice) -> Arrays:
-        return {"statistics": current.statistics(sample[part])}
-
+def train_gmm(frames: Array, size: int, seed: int = 0) -> Gmm:
+    """EM on frames (T, D) from one Gaussian, doubling up to `size`. The smaller mixtures on the way see only
+    as many frames as they need."""
     gmm, rng = single_gaussian(frames), np.random.default_rng(seed)
     floor = variance_floor(gmm)
     while len(gmm.weights) < size:
         gmm = gmm.split(size, rng)
-        last = len(gmm.weights) == size
-        sample = frames if last else frames[:: max(len(frames) // (1000 * len(gmm.weights)), 1)]
-        for _ in range(6 if last else 4):
-            parts = mapper(partial(accumulate, gmm, sample), blocks(len(sample), _SHARD))
-            gmm = gmm.updated(summed(parts)["statistics"], floor)
+        if len(gmm.weights) == size:
+            sample, passes = frames, _FINAL_PASSES
+        else:
+            stride = max(len(frames) // (_FRAMES_A_GAUSSIAN * len(gmm.weights)), 1)
+            sample, passes = frames[::stride], _PASSES
+        for _ in range(passes):
+            gmm = gmm.updated(gmm.statistics(sample), floor)
     return gmm

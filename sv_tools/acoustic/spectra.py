@@ -66,6 +66,7 @@ def _power(
 
 @cache
 def _tables(size: int) -> tuple[Array, Array, Array]:
+    """The bit-reversed order of size / 2 points, and cos and sin of 2πk / size for k up to size / 2."""
     reversal = np.zeros(1, np.int64)
     while len(reversal) < size // 2:
         reversal = np.concatenate([2 * reversal, 2 * reversal + 1])
@@ -74,8 +75,12 @@ def _tables(size: int) -> tuple[Array, Array, Array]:
 
 
 def power_spectra(signal: Array, step: int, window: Array, size: int) -> Array:
-    """|rfft(frame × window, size)|² for each whole frame: frames × (size / 2 + 1). `size` is a power of
-    two."""
-    power = np.empty((size // 2 + 1, max((len(signal) - len(window)) // step + 1, 0)), np.float32)
-    _power(signal, step, window, *_tables(size), power)
+    """(frames, size / 2 + 1): |rfft(frame × window, size)|² for each whole frame of a signal (samples,).
+
+    Frames are as long as the window, and `step` samples apart. `size` is a power of two.
+    """
+    frames = max((len(signal) - len(window)) // step + 1, 0)
+    power = np.empty((size // 2 + 1, frames), np.float32)
+    reversal, cosines, sines = _tables(size)
+    _power(signal, step, window, reversal, cosines, sines, power)
     return power.T

@@ -21,8 +21,10 @@ _PRECISION = 3e-7  # of single-precision products
 
 @dataclass(frozen=True)
 class Space:
-    images: Operator  # directions -> their inner products with the rows
-    # Coefficients on the rows -> directions; None in kernel space, where they are the same.
+    """The span of the data's rows, known only through products with them."""
+
+    images: Operator  # directions (k, width) -> their inner products with the rows (k, count)
+    # Coefficients on the rows (k, count) -> directions (k, width); None in kernel space, where they are one.
     lift: Operator | None
     count: int  # rows
     width: int  # numbers in a direction
@@ -37,8 +39,10 @@ def _orthonormalising(products: Array, least: float) -> Array:
 
 
 def _ritz(projected: Array, basis: Array, corank: int) -> tuple[Array, Array]:
+    """The leading eigenpairs of an operator, (k, k) in the orthonormal basis (k, width), as directions."""
     values, vectors = np.linalg.eigh((projected + projected.T) / 2)
-    return values[::-1][:corank], vectors[:, ::-1][:, :corank].T.astype(basis.dtype) @ basis
+    leading = np.argsort(values, kind="stable")[::-1][:corank]
+    return values[leading], vectors[:, leading].T.astype(basis.dtype) @ basis
 
 
 def _exact(space: Space, scatter: Operator, corank: int) -> tuple[Array, Array]:
@@ -75,19 +79,19 @@ def _lanczos(space: Space, scatter: Operator, corank: int) -> tuple[Array, Array
         for least in (1e-7, 1e-2):
             block -= (block @ duals[:size].T) @ basis[:size]
             block = _orthonormalising(block @ block.T, least).astype(np.float32) @ block
-        seen = space.images(block)
+        block_images = space.images(block)
         if space.lift is None:
-            products = block @ seen.T
-            largest = max(largest, float(np.linalg.norm(seen, axis=1).max(initial=0)))
+            products = block @ block_images.T
+            largest = max(largest, float(np.linalg.norm(block_images, axis=1).max(initial=0)))
             change = _orthonormalising(products, 30 * _PRECISION * largest).astype(np.float32)
-            block, seen = change @ block, change @ seen
+            block, block_images = change @ block, change @ block_images
         added = slice(size, min(size + len(block), most))
         if not len(block):
             if fresh == _BLOCK:
                 break
             seeds = seeds[:0]
             continue
-        basis[added], images[added] = block[: added.stop - size], seen[: added.stop - size]
+        basis[added], images[added] = block[: added.stop - size], block_images[: added.stop - size]
         size, seeds = added.stop, scatter(images[added])
         projected[added, :size] = seeds @ images[:size].T
         projected[:size, added] = projected[added, :size].T
@@ -102,7 +106,9 @@ def _lanczos(space: Space, scatter: Operator, corank: int) -> tuple[Array, Array
 def leading_directions(space: Space, scatter: Operator, corank: int) -> tuple[Array, Array]:
     """The algebraically largest eigenvalues and their orthonormal directions; fewer if the span is smaller.
 
-    `scatter` multiplies rows of length `space.count` by Z(W).
+    The directions v maximise Σ vᵀ A Z Aᵀ v. The results are (corank,) and (corank, space.width). `scatter`
+    multiplies rows of length `space.count` by Z(W).
     """
-    small = min(space.count, space.width) <= max(_EXACT_SIZE, 4 * corank)
-    return (_exact if small else _lanczos)(space, scatter, corank)
+    if min(space.count, space.width) <= max(_EXACT_SIZE, 4 * corank):
+        return _exact(space, scatter, corank)
+    return _lanczos(space, scatter, corank)

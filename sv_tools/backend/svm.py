@@ -1,6 +1,8 @@
 """One-against-the-background linear SVMs: hinge loss, kernel x·y + 1.
 
-As in liblinear's `-s 3 -B 1`, the bias is the weight of a constant feature and so is regularised.
+As in liblinear's `-s 3 -B 1`, the bias is the weight of a constant feature and so is regularised:
+
+    minimise  ½ (|w|² + b²) + C Σᵢ max(0, 1 − yᵢ (w·xᵢ + b))
 """
 
 import ctypes
@@ -26,12 +28,15 @@ _STEPS_A_POINT = 5000
 
 
 class Enrolment(NamedTuple):
+    """A model's sides, as indices of vectors."""
+
     rows: Array
     # The speaker's other rows in the background, which must not count against it.
     spared: Array = np.zeros(0, int)
 
 
 def choose_solver(vectors: Vectors, models: int) -> str:
+    """The quickest of "gram", "working-set" and "liblinear" for so many models, among those that fit."""
     count = len(vectors.ids)
     if vectors.has_gram or count <= 1000:
         return "gram"
@@ -42,6 +47,7 @@ def choose_solver(vectors: Vectors, models: int) -> str:
 
 
 def coefficient_matrix(supports: Sequence[Array], values: Sequence[Array], width: int) -> Matrix:
+    """(models, width), sparse: row m holds `values[m]` in the columns `supports[m]`."""
     data = np.concatenate([np.zeros(0), *values])
     columns = np.concatenate([np.zeros(0, int), *supports])
     return sparse.csr_array(
@@ -53,14 +59,14 @@ def _not_converged(vectors: Vectors, enrolment: Enrolment) -> InputError:
     sides = " ".join(vectors.ids[row] for row in enrolment.rows)
     return InputError(
         f"The SVM for {sides} did not converge. "
-        "Scale the vectors (weight, or train-nap --unit-length), or lower --cost."
+        "Scale the vectors, by weighting them or giving them unit length, or lower the SVM's cost."
     )
 
 
 def _solve_on_gram(
     vectors: Vectors, enrolments: Sequence[Enrolment], background: Array, cost: float
 ) -> Matrix:
-    from sv_tools.backend.loops import solve_on_gram
+    from sv_tools.backend.smo import solve_on_gram
 
     outside = np.full(len(vectors.ids), np.inf, np.float32)
     outside[background] = 0
@@ -84,7 +90,7 @@ def _solve_in_rounds(
     vectors: Vectors, enrolments: Sequence[Enrolment], background: Array, cost: float
 ) -> Matrix:
     """With no Gram matrix, each round checks the margins of all unfinished models by one product."""
-    from sv_tools.backend.loops import smo, violators
+    from sv_tools.backend.smo import smo, violators
 
     width = len(vectors.ids)
     place = np.full(width, -1)
@@ -97,22 +103,18 @@ def _solve_in_rounds(
         coefficients = coefficient_matrix([supports[i] for i in pending], [betas[i] for i in pending], width)
         unfinished = []
         for index, scores in zip(pending, vectors.similarities(coefficients, population), strict=True):
-            own, support, beta = len(enrolments[index].rows), supports[index], betas[index]
+            enrolled, support, beta = len(enrolments[index].rows), supports[index], betas[index]
             inside = place[np.concatenate([support, enrolments[index].spared])]
             scores[inside[inside >= 0]] = -np.inf
-            added = violators(
-                scores,
-                -np.inf if first else TOLERANCE - 1 - beta.sum(),
-                max(_FIRST_WITHOUT_GRAM, len(support)),
-            )
+            least = -np.inf if first else TOLERANCE - 1 - beta.sum()
+            added = violators(scores, least, max(_FIRST_WITHOUT_GRAM, len(support)))
             if not len(added):
                 continue
             rows = np.concatenate([support, background[added]])
-            beta = np.concatenate([np.zeros(own) if first else beta, np.zeros(len(added))])
-            labels = np.where(np.arange(len(rows)) < own, 1.0, -1.0)
-            if not smo(
-                vectors.take(rows).gram, labels, beta, cost, TOLERANCE / 2, _STEPS_A_POINT * len(rows)
-            ):
+            beta = np.concatenate([np.zeros(enrolled) if first else beta, np.zeros(len(added))])
+            labels = np.where(np.arange(len(rows)) < enrolled, 1.0, -1.0)
+            kernel = vectors.take(rows).gram
+            if not smo(kernel, labels, beta, cost, TOLERANCE / 2, _STEPS_A_POINT * len(rows)):
                 raise _not_converged(vectors, enrolments[index])
             kept = (beta != 0) | (labels > 0)
             supports[index], betas[index] = rows[kept], beta[kept]
@@ -122,23 +124,26 @@ def _solve_in_rounds(
 
 
 def solve(vectors: Vectors, enrolments: Sequence[Enrolment], background: Array, cost: float) -> Matrix:
-    """Each model's coefficients β (models × sides): its score is Σ β_i (k(x_i, x) + 1).
+    """(models, sides), sparse: each model's coefficients β, with which it scores x as Σᵢ βᵢ (k(xᵢ, x) + 1).
+
+    `background` holds the impostors' indices among the vectors, and `cost` is C.
 
     A model is solved on its nearest impostors. All margins are then checked, and the violators join the
     working set until there are none.
     """
-    return (_solve_on_gram if vectors.has_gram else _solve_in_rounds)(
-        vectors, enrolments, background, float(cost)
-    )
+    if vectors.has_gram:
+        return _solve_on_gram(vectors, enrolments, background, float(cost))
+    return _solve_in_rounds(vectors, enrolments, background, float(cost))
 
 
 def solve_with_liblinear(
     vectors: Vectors, enrolment: Enrolment, background: Array, cost: float
 ) -> tuple[Array, float] | None:
-    """One model's weights and bias, or None if liblinear did not converge."""
+    """One model's weights w (dimensions,) and bias b, or None if liblinear did not converge."""
     from liblinear import liblinear, liblinearutil
 
-    rows = np.concatenate([enrolment.rows, background[~np.isin(background, np.concatenate(enrolment))]])
+    is_same_speaker = np.isin(background, np.concatenate([enrolment.rows, enrolment.spared]))
+    rows = np.concatenate([enrolment.rows, background[~is_same_speaker]])
     labels = np.where(np.arange(len(rows)) < len(enrolment.rows), 1.0, -1.0)
     problem = liblinear.problem(labels, sparse.csr_matrix(vectors.matrix[rows], dtype=float))
     parameters = liblinear.parameter(f"-s 3 -c {cost} -B 1 -e {TOLERANCE}")

@@ -125,7 +125,7 @@ class Vectors:
     def similarities(self, coefficients: Any, others: "Vectors", rows: Array | None = None) -> Array:
         """Σ_i coefficients[m, i] k(self[i], others[j]), for each m and each j in `rows` (default: all)."""
         if others is self and self.has_gram:
-            from sv_tools.backend.loops import combine_rows
+            from sv_tools.backend.sparse_products import combine_rows
 
             columns = self.gram if rows is None else self.gram.take(rows, axis=1)
             return combine_rows(coefficients.indptr, coefficients.indices, coefficients.data, columns)

@@ -39,15 +39,12 @@ def stage_command(stage: Stage) -> click.Command:
             run_alone(step)
 
     extra = [click.Option([f"--{role}"], type=PATH, help=text) for role, text in stage.optional.items()]
-    if stage.sharing:
-        extra.append(
-            click.Option(
-                ["--nj"], type=click.IntRange(1), default=1, metavar="N", help="Jobs to share the work."
-            )
-        )
-        extra.append(
-            click.Option(["--cmd"], default="", help="The job runner; by default sv-tools run-local.")
-        )
+    extra += [
+        click.Option(
+            ["--nj"], type=click.IntRange(1), default=1, metavar="N", help="Jobs to share the work."
+        ),
+        click.Option(["--cmd"], default="", help="The job runner; by default sv-tools run-local."),
+    ]
     names = [role.upper() for role in stage.inputs]
     names[-1] += "..." * stage.many
     run.__doc__, run.__name__ = stage.summary, stage.name

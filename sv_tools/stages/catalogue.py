@@ -175,7 +175,6 @@ _ALL = [
         "phones",
         "recognisers.train_phones",
         lambda o: (*AUDIO, "utt2spk", "spk2gender", o.labels or "text"),
-        sharing=Sharing(last_map=None),
     ),
     _fitted(
         "train-units",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from sv_tools.arrays import Arrays, joined, offsets_of
+from sv_tools.arrays import Arrays, offsets_of
 from sv_tools.errors import InputError
 from sv_tools.formats.audio import sample_rate_of, stream_audio
 from sv_tools.formats.datadir import read_data_dir
@@ -23,14 +23,16 @@ from sv_tools.tokens.streams import Tokens
 
 if TYPE_CHECKING:
     from sv_tools.stages.recordings import Recording
+    from sv_tools.tokens.hmm import TimedPhones
 
 
-def phone_tokens(sides: Sequence[str], phones: list[str], decoded: Arrays) -> Tokens:
-    offsets = offsets_of(decoded["sizes"])
+def phone_tokens(sides: Sequence[str], phones: list[str], decoded: Sequence["TimedPhones"]) -> Tokens:
+    offsets = offsets_of([len(side.phones) for side in decoded])
     opens = np.isin(np.arange(offsets[-1]), offsets)
-    return Tokens(
-        list(sides), offsets, phones, decoded["ids"], opens, decoded["starts"], decoded["durations"]
-    )
+    ids = np.concatenate([side.phones for side in decoded])
+    starts = np.concatenate([side.starts for side in decoded])
+    durations = np.concatenate([side.durations for side in decoded])
+    return Tokens(list(sides), offsets, phones, ids, opens, starts, durations)
 
 
 def _features(options: PhoneDecoding, work: Work) -> FeatureSet:
@@ -64,9 +66,7 @@ def phone_decode(options: PhoneDecoding, work: Work) -> Product:
             recogniser.recognise(features.read(side), genders.get(features.sides[side]), options.penalty)
             for side in range(part.start, part.stop)
         ]
-        return store_part(
-            work, number, phone_tokens(features.sides[part], recogniser.phones, joined(decoded))
-        )
+        return store_part(work, number, phone_tokens(features.sides[part], recogniser.phones, decoded))
 
     product = stored_tokens(work, work.map(decode, shards_of(len(features.sides))), "phones")
     link = {

@@ -51,14 +51,14 @@ def speech_sample(
     return sample
 
 
-def _mixture(options: GmmTraining, work: Work, features: FeatureSet, sides: list[str]) -> Gmm:
+def _mixture(options: GmmTraining, features: FeatureSet, sides: list[str]) -> Gmm:
     frames = np.concatenate(speech_sample(features, sides, _FRAMES_A_GAUSSIAN * options.gaussians))
     size = int(np.clip(len(frames) // _LEAST_A_GAUSSIAN, 1, options.gaussians))
     if size < options.gaussians:
         log.warning(
             "%d frames support only %d Gaussians of the %d asked for.", len(frames), size, options.gaussians
         )
-    return train_gmm(frames, size, options.seed, work.map)
+    return train_gmm(frames, size, options.seed)
 
 
 def _stored(mixtures: dict[str, Gmm], speakers: Iterable[str]) -> Product:
@@ -69,7 +69,7 @@ def _stored(mixtures: dict[str, Gmm], speakers: Iterable[str]) -> Product:
 def train_background(options: GmmTraining, work: Work) -> Product:
     background = Split(work["split"]).background
     return _stored(
-        {"background": _mixture(options, work, read_features(work["features"]), list(background))},
+        {"background": _mixture(options, read_features(work["features"]), list(background))},
         background.values(),
     )
 
@@ -83,7 +83,7 @@ def train_channels(options: GmmTraining, work: Work) -> Product:
             "two. Label some sides of each in side2channel."
         )
     # Adapted from one root, the mixtures differ only where the channels do, and not by the luck of training.
-    root, mixtures = _mixture(options, work, features, list(labels)), {}
+    root, mixtures = _mixture(options, features, list(labels)), {}
     for name in names:
         own = [side for side in labels if labels[side] == name]
         frames = np.concatenate(speech_sample(features, own, _FRAMES_A_GAUSSIAN * options.gaussians))

@@ -99,7 +99,7 @@ def _utterances(data: DataDir, rate: int) -> Iterator[tuple[str, str, Utterance]
 
 def _stored(recogniser: Recogniser, **details: object) -> Product:
     arrays = named_arrays(
-        {name: hmm.gmm.arrays() | {"loops": hmm.loops} for name, hmm in recogniser.variants.items()}
+        {name: hmm.gmm.arrays() | {"loops": hmm.self_loops} for name, hmm in recogniser.variants.items()}
     )
     return Product(
         arrays,
@@ -159,7 +159,7 @@ def train_phones(options: PhoneTraining, work: Work) -> Product:
             f"{data.path} has no utterance under two minutes with audio and words that have "
             "pronunciations. Check the text, the lexicon and segments."
         )
-    recogniser, failed = training.train_phones(phones, examples, options.gaussians, work.map)
+    recogniser, failed = training.train_phones(phones, examples, options.gaussians)
     if failed:
         log.warning(
             "%d of %d utterances failed to align, having more phones than their frames allow: %s. "
@@ -185,6 +185,5 @@ def train_units(options: UnitTraining, work: Work) -> Product:
         _UNIT_FRAMES * options.units * options.states,
         contiguous=True,
     )
-    return replace(
-        _stored(training.train_units(options, speech, work.map)), fitted_on=set(background.values())
-    )
+    recogniser = training.train_units(speech, options.units, options.states, options.seed)
+    return replace(_stored(recogniser), fitted_on=set(background.values()))

@@ -202,7 +202,7 @@ def _apply(sample: Sample, path: Path, record: store.Record, latest: dict[str, A
             return phone_tokens(
                 [sample.name],
                 recogniser.phones,
-                recogniser.recognise(side, None if settings.gender_dependent else "any", settings.penalty),
+                [recogniser.recognise(side, None if settings.gender_dependent else "any", settings.penalty)],
             )
         case "clean-phones":
             from sv_tools.stages.terms import MARKING, marks_of

@@ -3,17 +3,33 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from sv_tools.acoustic.features import FRAME_SECONDS, SideFeatures
 from sv_tools.acoustic.gmm import Gmm, with_squares
-from sv_tools.arrays import Array, Arrays, blocks, joined
+from sv_tools.arrays import Array, blocks
 from sv_tools.tokens.viterbi import advance_loop, trace_loop
 
 SILENCE = "sil"
 _BLOCK = 256
 _GENDER_FRAMES = 600
+
+
+class Alignment(NamedTuple):
+    """The phones on a path, in order."""
+
+    phones: Array  # (n,): indices into the model's phones
+    first_frames: Array  # (n, states): where each state is entered
+
+
+class TimedPhones(NamedTuple):
+    """A side's phones, in order. Each field is (n,), and times are in seconds."""
+
+    phones: Array  # indices into the recogniser's phones
+    starts: Array
+    durations: Array
 
 
 @dataclass(frozen=True)
@@ -22,36 +38,42 @@ class Hmm:
 
     phones: list[str]
     gmm: Gmm
-    loops: Array  # each state's probability of staying
+    self_loops: Array  # (phones × states,): each state's probability of staying
 
     @property
     def states(self) -> int:
-        return len(self.loops) // len(self.phones)
+        """In each phone."""
+        return len(self.self_loops) // len(self.phones)
 
     @cached_property
     def transitions(self) -> tuple[Array, Array]:
         """Log probabilities of staying in and of leaving each state."""
-        return np.log(self.loops).astype(np.float32), np.log1p(-self.loops).astype(np.float32)
+        return np.log(self.self_loops).astype(np.float32), np.log1p(-self.self_loops).astype(np.float32)
 
     @cached_property
     def _linear(self) -> Array:
         return np.ascontiguousarray(self.gmm.linear.transpose(2, 1, 0)).reshape(self.gmm.linear.shape[-1], -1)
 
     def gaussian_scores(self, frames: Array) -> Array:
-        """Frames × Gaussians × states."""
-        return np.asarray((with_squares(frames) @ self._linear).reshape(len(frames), -1, len(self.loops)))
+        """(T, Gaussians, phones × states): log(weight × density) of frames (T, D)."""
+        scores = with_squares(frames) @ self._linear
+        return np.asarray(scores.reshape(len(frames), -1, len(self.self_loops)))
 
-    def decode(self, frames: Array, penalty: float) -> Array:
-        """The best path's phones, each as [phone, the first frame of each state]. Memory is a few numbers
-        a frame."""
+    def decode(self, frames: Array, penalty: float) -> Alignment:
+        """The path through frames (T, D) with the greatest log likelihood, less `penalty` for each phone.
+
+        It is empty if the frames are too few for one phone. Memory is a few numbers a frame.
+        """
         shape = (self.states, len(self.phones))
-        exits = np.zeros((len(frames) if len(frames) >= self.states else 0, self.states + 1), np.int32)
+        length = len(frames) if len(frames) >= self.states else 0
+        exits = np.zeros((length, self.states + 1), np.int32)
         scores, entered = np.full(shape, -1e30, np.float32), np.zeros((self.states, *shape), np.int32)
         stay, leave = (values.reshape(shape) for values in self.transitions)
         for part in blocks(len(exits), _BLOCK):
             likelihoods = self.gaussian_scores(frames[part]).reshape(part.stop - part.start, -1, *shape)
             advance_loop(likelihoods, stay, leave, float(penalty), scores, entered, part.start, exits)
-        return trace_loop(exits)
+        path = trace_loop(exits)
+        return Alignment(phones=path[:, 0], first_frames=path[:, 1:])
 
 
 @dataclass(frozen=True)
@@ -77,14 +99,15 @@ class Recogniser:
 
     def recognise(
         self, side: SideFeatures, gender: str | None = None, penalty: float | None = None
-    ) -> Arrays:
-        """A side's phone `ids`, `starts` and `durations`, and their number as `sizes`. A side with no
-        speech has none."""
-        hmm, parts = self._choose(side, gender), []
+    ) -> TimedPhones:
+        """A side with no speech has no phones. With no `gender`, the likelier gender's model is used."""
+        hmm = self._choose(side, gender)
+        phones, starts, durations = [], [], []
         for utterance in side.utterances:
             frames = utterance.frames if side.seconds else utterance.frames[:0]
             path = hmm.decode(frames, self.penalty if penalty is None else penalty)
-            starts = (utterance.start + path[:, 1] * FRAME_SECONDS).round(3)
-            durations = (np.diff(path[:, 1], append=len(frames)) * FRAME_SECONDS).round(3)
-            parts.append({"ids": path[:, 0], "starts": starts, "durations": durations})
-        return joined(parts) | {"sizes": np.array([sum(len(part["ids"]) for part in parts)])}
+            first_frames = path.first_frames[:, 0]
+            phones.append(path.phones)
+            starts.append((utterance.start + first_frames * FRAME_SECONDS).round(3))
+            durations.append((np.diff(first_frames, append=len(frames)) * FRAME_SECONDS).round(3))
+        return TimedPhones(np.concatenate(phones), np.concatenate(starts), np.concatenate(durations))

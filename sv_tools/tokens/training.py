@@ -1,16 +1,14 @@
 """Viterbi training of HMMs: phones from transcripts or labels, and units from speech alone."""
 
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from sv_tools.acoustic.gmm import Gmm, single_gaussian, train_gmm, variance_floor, with_squares
-from sv_tools.arrays import Array, Arrays, Mapper, blocks, joined, summed
+from sv_tools.arrays import Array, blocks
 from sv_tools.errors import InputError
-from sv_tools.settings import UnitTraining
 from sv_tools.tokens.hmm import Hmm, Recogniser
 from sv_tools.tokens.viterbi import force_align
 
@@ -19,10 +17,13 @@ UNKNOWN = "<unknown>"  # stands in for words with no pronunciation, during train
 PHONE_PENALTY = 12.0  # about the fewest phone errors on English
 _UNIT_PENALTY = 0.0
 _UNIT_PASSES = 6
-_FRAMES_A_SHARD = 60_000
+_FRAMES_A_BATCH = 60_000
 _FLAT_PASSES = 8
 _PASSES_A_SIZE = 3
 _SPEAKERS_A_GENDER = 5
+_GENDER_PASSES = 2
+_LEAST_FRAMES_A_STATE = 100
+_SEED_FRAMES_A_UNIT = 500
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,21 @@ class Example:
     name: str
     speaker: str
     gender: str | None
-    frames: Array
-    speech: Array
+    frames: Array  # (T, D)
+    speech: Array  # (T,): whether each frame holds speech
     words: list[list[int]]
-    spans: Array | None = None  # each phone's first and last-plus-one frame, where labels give them
+    spans: Array | None = None  # (phones, 2): the first and last-plus-one frame, where labels give them
+
+
+class TrainedPhones(NamedTuple):
+    recogniser: Recogniser
+    unaligned: list[str]  # the examples that have more phones than their frames allow
+
+
+class _Counts(NamedTuple):
+    statistics: Array  # (states, Gaussians, 2D + 1), as from `Gmm.statistics`
+    visits: Array  # (states,): how often each is entered
+    unaligned: list[str]
 
 
 Aligner = Callable[[Hmm, Example], Array]  # each frame's state, or nothing on failure
@@ -64,6 +76,7 @@ def _forced(hmm: Hmm, example: Example) -> Array:
     phones, jumps = [0], [False]
     for number, word in enumerate(example.words):
         phones += [*word, 0]
+        # Each word but the first may be entered straight from the word before, over the silence.
         jumps += [number > 0] + [False] * len(word)
     chain = _spread(hmm, phones, len(phones) * hmm.states)
     may_jump = np.zeros(len(chain), bool)
@@ -71,111 +84,129 @@ def _forced(hmm: Hmm, example: Example) -> Array:
     parts = [
         hmm.gaussian_scores(example.frames[part]).max(axis=1) for part in blocks(len(example.frames), 256)
     ]
-    return np.asarray(
-        chain[force_align(np.concatenate(parts), chain, may_jump, *hmm.transitions, hmm.states)]
-    )
+    stay, leave = hmm.transitions
+    places = force_align(np.concatenate(parts), chain, may_jump, stay, leave, hmm.states)
+    return np.asarray(chain[places])
 
 
 def _decoded(hmm: Hmm, example: Example) -> Array:
     path = hmm.decode(example.frames, _UNIT_PENALTY)
-    states = path[:, :1] + np.arange(hmm.states) * len(hmm.phones)
-    return np.repeat(states.ravel(), np.diff(path[:, 1:].ravel(), append=len(example.frames)))
+    states = path.phones[:, None] + np.arange(hmm.states) * len(hmm.phones)
+    return np.repeat(states.ravel(), np.diff(path.first_frames.ravel(), append=len(example.frames)))
 
 
-def _accumulate(hmm: Hmm, align: Aligner, examples: Sequence[Example]) -> Arrays:
+def _accumulate(hmm: Hmm, align: Aligner, examples: Sequence[Example]) -> _Counts:
     paths = [align(hmm, example) for example in examples]
     states = np.concatenate(paths)
     frames = np.concatenate(
         [example.frames[: len(path)] for example, path in zip(examples, paths, strict=True)]
     )
-    frames, counts = frames[np.argsort(states, kind="stable")], np.bincount(states, minlength=len(hmm.loops))
-    groups = np.split(frames, counts.cumsum()[:-1])
+    occupancy = np.bincount(states, minlength=len(hmm.self_loops))
+    by_state = np.split(frames[np.argsort(states, kind="stable")], occupancy.cumsum()[:-1])
     if hmm.gmm.weights.shape[1] == 1:
-        statistics = np.array([with_squares(own).sum(axis=0, dtype=float)[None] for own in groups])
+        statistics = [with_squares(aligned).sum(axis=0, dtype=float)[None] for aligned in by_state]
     else:
-        statistics = np.array([hmm.gmm[state].statistics(own) for state, own in enumerate(groups)])
-    visits = np.bincount(states[np.diff(states, prepend=-1) != 0], minlength=len(counts))
-    return {"statistics": statistics, "visits": visits, "failed": np.array([not len(path) for path in paths])}
+        statistics = [hmm.gmm[state].statistics(aligned) for state, aligned in enumerate(by_state)]
+    entered = states[np.diff(states, prepend=-1) != 0]
+    return _Counts(
+        statistics=np.array(statistics),
+        visits=np.bincount(entered, minlength=len(occupancy)),
+        unaligned=[example.name for example, path in zip(examples, paths, strict=True) if not len(path)],
+    )
 
 
-def _shards(examples: Sequence[Example]) -> list[Sequence[Example]]:
-    mean = sum(len(example.frames) for example in examples) / len(examples)
-    return [examples[part] for part in blocks(len(examples), max(int(_FRAMES_A_SHARD / mean), 1))]
+def _batches(examples: Sequence[Example]) -> list[Sequence[Example]]:
+    """Sorting frames by state copies them, so a pass takes a few minutes of speech at a time."""
+    mean_length = sum(len(example.frames) for example in examples) / len(examples)
+    return [examples[part] for part in blocks(len(examples), max(int(_FRAMES_A_BATCH / mean_length), 1))]
 
 
-def _reestimate(
-    hmm: Hmm, align: Aligner, examples: Sequence[Example], floor: Array, mapper: Mapper
-) -> tuple[Hmm, Array]:
-    """One pass, and which examples failed to align."""
-    parts = mapper(partial(_accumulate, hmm, align), _shards(examples))
-    failed = joined([{"failed": part.pop("failed")} for part in parts])["failed"]
-    if failed.all():
+def _reestimate(hmm: Hmm, align: Aligner, examples: Sequence[Example], floor: Array) -> tuple[Hmm, list[str]]:
+    """One pass, and the examples that failed to align. A state is left with the probability
+    (visits + 1) / (frames + 2)."""
+    batches = [_accumulate(hmm, align, batch) for batch in _batches(examples)]
+    unaligned = [name for counts in batches for name in counts.unaligned]
+    if len(unaligned) == len(examples):
         raise InputError(
             "No utterance could be aligned: each has more phones than its frames allow. "
             "Check that text and audio match."
         )
-    total = summed(parts)
-    frames = total["statistics"][..., -1].sum(axis=1)
-    loops = np.clip(1 - (total["visits"] + 1) / (frames + 2), 0.05, 0.95)
-    return Hmm(hmm.phones, hmm.gmm.updated(total["statistics"], floor), loops), failed
+    statistics = np.sum([counts.statistics for counts in batches], axis=0)
+    visits = np.sum([counts.visits for counts in batches], axis=0)
+    frames = statistics[..., -1].sum(axis=1)
+    self_loops = np.clip(1 - (visits + 1) / (frames + 2), 0.05, 0.95)
+    return Hmm(hmm.phones, hmm.gmm.updated(statistics, floor), self_loops), unaligned
 
 
-def _alike(phones: list[str], states: int, means: Array, variances: Array) -> Hmm:
-    """HMMs whose states start as their phone's one Gaussian."""
-    means, variances = (
-        np.tile(np.broadcast_to(a, (len(phones), a.shape[1])), (states, 1))[:, None]
-        for a in (means, variances)
-    )
-    return Hmm(phones, Gmm(np.ones((len(means), 1)), means, variances), np.full(len(means), 0.6))
+def _initial(phones: list[str], states: int, start: Gmm) -> Hmm:
+    """HMMs whose states begin as their phone's Gaussian. `start` has one for each phone, or one for all."""
+
+    def for_each_state(values: Array) -> Array:
+        by_phone = np.broadcast_to(values, (len(phones), values.shape[1]))
+        return np.tile(by_phone, (states, 1))[:, None]
+
+    count = len(phones) * states
+    gmm = Gmm(np.ones((count, 1)), for_each_state(start.means), for_each_state(start.variances))
+    return Hmm(phones, gmm, np.full(count, 0.6))
 
 
 def _without_unknown(hmm: Hmm) -> Hmm:
     kept = np.tile(np.array(hmm.phones) != UNKNOWN, hmm.states)
-    return Hmm([phone for phone in hmm.phones if phone != UNKNOWN], hmm.gmm[kept], hmm.loops[kept])
+    return Hmm([phone for phone in hmm.phones if phone != UNKNOWN], hmm.gmm[kept], hmm.self_loops[kept])
 
 
-def train_phones(
-    phones: list[str], examples: Sequence[Example], gaussians: int, mapper: Mapper
-) -> tuple[Recogniser, list[str]]:
-    """The recogniser, and the utterances that failed to align."""
+def _gender_variants(hmm: Hmm, examples: Sequence[Example], floor: Array) -> dict[str, Hmm]:
+    """The model re-estimated on each gender, if both have speakers enough."""
+    by_gender = {
+        gender: [example for example in examples if example.gender == gender] for gender in ("f", "m")
+    }
+    if any(len({example.speaker for example in group}) < _SPEAKERS_A_GENDER for group in by_gender.values()):
+        return {}
+    variants = dict.fromkeys(by_gender, hmm)
+    for gender, group in by_gender.items():
+        for _ in range(_GENDER_PASSES):
+            variants[gender], _ = _reestimate(variants[gender], _forced, group, floor)
+    return variants
+
+
+def train_phones(phones: list[str], examples: Sequence[Example], gaussians: int) -> TrainedPhones:
+    """Align and re-estimate in turn: from a flat start or labels' times, and then while doubling each state's
+    Gaussians up to `gaussians`."""
     overall = single_gaussian(np.concatenate([example.frames[::10] for example in examples]))
     floor, rng = variance_floor(overall), np.random.default_rng(0)
-    hmm, _ = _reestimate(
-        _alike(phones, STATES, overall.means, overall.variances), _first_guess, examples, floor, mapper
-    )
+    hmm, unaligned = _reestimate(_initial(phones, STATES, overall), _first_guess, examples, floor)
     for _ in range(_FLAT_PASSES):
-        hmm, failed = _reestimate(hmm, _forced, examples, floor, mapper)
+        hmm, unaligned = _reestimate(hmm, _forced, examples, floor)
     while hmm.gmm.weights.shape[1] < gaussians:
         hmm = replace(hmm, gmm=hmm.gmm.split(gaussians, rng))
         for _ in range(_PASSES_A_SIZE):
-            hmm, failed = _reestimate(hmm, _forced, examples, floor, mapper)
-    variants = {"any": hmm}
-    by_gender = {gender: [example for example in examples if example.gender == gender] for gender in "fm"}
-    if all(len({example.speaker for example in own}) >= _SPEAKERS_A_GENDER for own in by_gender.values()):
-        variants |= dict.fromkeys(by_gender, hmm)
-        for gender in 2 * list(by_gender):
-            variants[gender], _ = _reestimate(variants[gender], _forced, by_gender[gender], floor, mapper)
-    return Recogniser({name: _without_unknown(own) for name, own in variants.items()}, PHONE_PENALTY), [
-        example.name for example in itertools.compress(examples, failed)
-    ]
-
-
-def train_units(options: UnitTraining, speech: Sequence[Array], mapper: Mapper) -> Recogniser:
-    """Each Gaussian of a mixture starts a unit; decoding and re-estimation then give it a course in time."""
-    frames = np.concatenate(speech)
-    options = replace(options, units=int(np.clip(len(frames) // (100 * options.states), 2, options.units)))
-    start = train_gmm(
-        frames[:: max(len(frames) // (500 * options.units), 1)], options.units, options.seed, mapper
+            hmm, unaligned = _reestimate(hmm, _forced, examples, floor)
+    variants = {"any": hmm} | _gender_variants(hmm, examples, floor)
+    recogniser = Recogniser(
+        {name: _without_unknown(model) for name, model in variants.items()}, PHONE_PENALTY
     )
-    hmm = _alike(
-        [f"u{number}" for number in range(options.units)], options.states, start.means, start.variances
+    return TrainedPhones(recogniser, unaligned)
+
+
+def train_units(speech: Sequence[Array], units: int, states: int, seed: int) -> Recogniser:
+    """Each Gaussian of a mixture starts a unit; decoding and re-estimation then give it a course in time.
+
+    Each stretch of speech is (T, D). With under 100 frames a state, there are fewer `units` than asked for.
+    """
+    frames = np.concatenate(speech)
+    units = int(np.clip(len(frames) // (_LEAST_FRAMES_A_STATE * states), 2, units))
+    stride = max(len(frames) // (_SEED_FRAMES_A_UNIT * units), 1)
+    hmm = _initial(
+        [f"u{number}" for number in range(units)], states, train_gmm(frames[::stride], units, seed)
     )
     examples = [
-        Example("", "", None, own, np.ones(len(own), bool), [])
-        for own in speech
-        if len(own) >= options.states
+        Example(
+            name="", speaker="", gender=None, frames=stretch, speech=np.ones(len(stretch), bool), words=[]
+        )
+        for stretch in speech
+        if len(stretch) >= states
     ]
     floor = variance_floor(single_gaussian(frames[::10]))
     for _ in range(_UNIT_PASSES):
-        hmm, _ = _reestimate(hmm, _decoded, examples, floor, mapper)
+        hmm, _ = _reestimate(hmm, _decoded, examples, floor)
     return Recogniser({"any": hmm}, _UNIT_PENALTY)

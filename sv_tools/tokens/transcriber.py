@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,13 @@ from sv_tools.errors import InputError
 RATE = 16000
 _LONGEST, _SHORTEST = 25 * RATE, 12 * RATE
 _STEP = RATE // 5
+_FRAME = RATE // 50
+
+
+class TimedWord(NamedTuple):
+    word: str
+    start: float  # in seconds
+    duration: float
 
 
 @cache
@@ -30,7 +37,7 @@ def _pipeline(model: str) -> Any:
     except (OSError, ValueError) as error:
         reason = str(error).splitlines()[0]
         raise InputError(
-            f"Cannot load the recogniser '{model}': {reason} Without a network, give --model a folder."
+            f"Cannot load the recogniser '{model}': {reason} Without a network, give a folder as the model."
         ) from error
 
 
@@ -42,12 +49,14 @@ class Transcriber:
         self._pipeline = _pipeline(model)
         self._options: dict[str, Any] = {"return_timestamps": "word"}
         if self._pipeline.model.config.model_type == "whisper":
-            self._options["generate_kwargs"] = {"num_beams": 1} | ({"language": language} if language else {})
+            self._options["generate_kwargs"] = {"num_beams": 1}
+            if language:
+                self._options["generate_kwargs"]["language"] = language
         self._pending: Array = np.zeros(0, np.float32)
         self._done = 0
 
-    def feed(self, samples: Array | None) -> Iterator[tuple[str, float, float]]:
-        """(word, start, duration) for each piece that is now complete. None ends the audio."""
+    def feed(self, samples: Array | None) -> Iterator[TimedWord]:
+        """The words of each piece that is now complete. Samples are on the 16-bit scale; None ends them."""
         if samples is None:
             yield from self._recognise(len(self._pending))
             return
@@ -56,15 +65,14 @@ class Transcriber:
             energy = (self._pending[_SHORTEST:_LONGEST].reshape(-1, _STEP) ** 2).sum(axis=1)
             yield from self._recognise(_SHORTEST + int(energy.argmin()) * _STEP + _STEP // 2)
 
-    def _recognise(self, count: int) -> Iterator[tuple[str, float, float]]:
+    def _recognise(self, count: int) -> Iterator[TimedWord]:
         samples, offset, length = self._pending[:count], self._done / RATE, count / RATE
         self._pending, self._done = self._pending[count:].copy(), self._done + count
-        frames = samples[: count // 320 * 320].reshape(-1, 320)
+        frames = samples[: count // _FRAME * _FRAME].reshape(-1, _FRAME)
         if not detect_speech(np.log((frames**2).mean(axis=1) + 1e-10), 0.2).any():
             return  # recognisers invent words for silence
-        for chunk in self._pipeline({"raw": samples / 32768, "sampling_rate": RATE}, **self._options)[
-            "chunks"
-        ]:
+        recognised = self._pipeline({"raw": samples / 32768, "sampling_rate": RATE}, **self._options)
+        for chunk in recognised["chunks"]:
             start, end = (length if time is None else min(float(time), length) for time in chunk["timestamp"])
             for word in chunk["text"].split():
-                yield word, offset + start, max(end - start, 0.0)
+                yield TimedWord(word, offset + start, max(end - start, 0.0))

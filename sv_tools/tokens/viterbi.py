@@ -19,9 +19,14 @@ def advance_loop(
 ) -> None:
     """Carry a null-grammar phone loop through a block of frames.
 
-    `likelihoods` is frames × Gaussians × states × phones; a state scores as its best Gaussian. Any phone may
-    follow any, so one best exit a frame is all that a traceback needs: `exits[t]` gets that phone, and the
-    frame at which each of its states was entered. `scores` and `entered` hold the search between blocks.
+        δₜ(s) = max(δₜ₋₁(s) + stay(s), δₜ₋₁(s − 1) + leave(s − 1)) + the log likelihood of s's best Gaussian
+
+    A phone's first state is entered from the best of all phones' exits, less the penalty.
+
+    `likelihoods` is (frames, Gaussians, states, phones), and `stay` and `leave` are (states, phones). Any
+    phone may follow any, so one best exit a frame is all that a traceback needs: `exits`, which is (all
+    frames, 1 + states), gets that phone and the frame at which each of its states was entered. Between
+    blocks, the search is held in `scores` (states, phones) and `entered` (states, states, phones).
     """
     frames, gaussians, states, phones = likelihoods.shape
     flat = likelihoods.reshape(frames, gaussians, states * phones)
@@ -40,25 +45,25 @@ def advance_loop(
         shift = best if best > -1e20 else np.float32(0)
         entry = np.float32(best - penalty)
         for state in range(states - 1, -1, -1):
-            own, stays, emits = scores[state], stay[state], emitted[state * phones :]
+            current, stays, emits = scores[state], stay[state], emitted[state * phones :]
             earlier, leaves = scores[state - 1], leave[state - 1]
             for p in range(phones):
                 coming = earlier[p] + leaves[p] if state else entry
-                staying = own[p] + stays[p]
+                staying = current[p] + stays[p]
                 moved[p] = coming > staying
-                own[p] = (coming if coming > staying else staying) + emits[p] - shift
+                current[p] = (coming if coming > staying else staying) + emits[p] - shift
             for passed in range(state):
-                mine, theirs = entered[state, passed], entered[state - 1, passed]
+                history, incoming = entered[state, passed], entered[state - 1, passed]
                 for p in range(phones):
-                    mine[p] = theirs[p] if moved[p] else mine[p]
-            mine = entered[state, state]
+                    history[p] = incoming[p] if moved[p] else history[p]
+            history = entered[state, state]
             for p in range(phones):
-                mine[p] = now if moved[p] else mine[p]
+                history[p] = now if moved[p] else history[p]
         winner, best = 0, np.float32(-np.inf)
-        own, leaves = scores[states - 1], leave[states - 1]
+        last, leaves = scores[states - 1], leave[states - 1]
         for p in range(phones):
-            if own[p] + leaves[p] > best:
-                winner, best = p, own[p] + leaves[p]
+            if last[p] + leaves[p] > best:
+                winner, best = p, last[p] + leaves[p]
         exits[now, 0] = winner
         for state in range(states):
             exits[now, state + 1] = entered[states - 1, state, winner]
@@ -66,7 +71,8 @@ def advance_loop(
 
 @compiled
 def trace_loop(exits: Array) -> Array:
-    """The best path's phones, each as [phone, the first frame of each state]."""
+    """(phones on the best path, 1 + states): each phone and the first frame of each of its states, from the
+    `exits` of `advance_loop`."""
     path = np.empty_like(exits)
     place, end = len(exits), len(exits)
     while end > 0:
@@ -80,7 +86,10 @@ def trace_loop(exits: Array) -> Array:
 def force_align(
     likelihoods: Array, chain: Array, jumps: Array, stay: Array, leave: Array, skip: int
 ) -> Array:
-    """Each frame's place in a chain of states, or nothing if the frames are too few.
+    """(frames,): each frame's place on the likeliest path along a chain; empty if the frames are too few.
+
+    `likelihoods` is (frames, states), `stay` and `leave` are (states,), and all are logarithms. `chain`, the
+    state at each place, and `jumps` are (places,).
 
     Where `jumps` is true, a place may also be reached from `skip` + 1 places back: over an optional silence.
     The chain begins and ends with such a silence.

@@ -1,69 +1,10 @@
-"""The back end's inner loops, which cannot be matrix products."""
+"""Sequential minimal optimisation (SMO) of one SVM's dual on a working set, compiled."""
 
 import numpy as np
 
 from sv_tools.arrays import Array
+from sv_tools.backend.sparse_products import combine_rows
 from sv_tools.jit import compiled
-
-
-@compiled
-def add_rare_products(
-    row_starts: Array,
-    columns: Array,
-    column_starts: Array,
-    rows: Array,
-    values: Array,
-    skipped: Array,
-    out: Array,
-) -> None:
-    """Fill `out` with the Gram matrix over the columns not skipped, from a matrix's CSR and CSC forms."""
-    reached = column_starts[:-1].copy()
-    for row in range(len(out)):
-        line = out[row]
-        for entry in range(row_starts[row], row_starts[row + 1]):
-            column = columns[entry]
-            if not skipped[column]:
-                own = reached[column]
-                reached[column] += 1
-                value = values[own]
-                # Unsigned indices spare numba its check for negative ones.
-                for other in range(np.uint64(column_starts[column]), np.uint64(own + 1)):
-                    line[np.uint32(rows[other])] += value * values[other]
-    for top in range(0, len(out), 32):
-        for row in range(top, len(out)):
-            for other in range(top, min(top + 32, row)):
-                out[other, row] = out[row, other]
-
-
-@compiled
-def gather_columns(starts: Array, rows: Array, values: Array, chosen: Array, height: int) -> Array:
-    block = np.zeros((len(chosen), height), np.float32)
-    for index, column in enumerate(chosen):
-        for entry in range(starts[column], starts[column + 1]):
-            block[index, rows[entry]] = values[entry]
-    return block
-
-
-@compiled
-def combine_rows(starts: Array, rows: Array, coefficients: Array, matrix: Array) -> Array:
-    """A CSR matrix of coefficients times a dense matrix. Four rows at a time keep the memory busy."""
-    result = np.zeros((len(starts) - 1, matrix.shape[1]), np.float32)
-    flat, width = matrix.ravel(), np.uint64(matrix.shape[1])
-    for index in range(len(result)):
-        out, entry, end = result[index], starts[index], starts[index + 1]
-        while entry + 4 <= end:
-            a, b = np.uint64(rows[entry]) * width, np.uint64(rows[entry + 1]) * width
-            c, d = np.uint64(rows[entry + 2]) * width, np.uint64(rows[entry + 3]) * width
-            p, q = np.float32(coefficients[entry]), np.float32(coefficients[entry + 1])
-            r, s = np.float32(coefficients[entry + 2]), np.float32(coefficients[entry + 3])
-            for n in range(width):
-                out[n] += p * flat[a + n] + q * flat[b + n] + r * flat[c + n] + s * flat[d + n]
-            entry += 4
-        for last in range(entry, end):
-            a, p = np.uint64(rows[last]) * width, np.float32(coefficients[last])
-            for n in range(width):
-                out[n] += p * flat[a + n]
-    return result
 
 
 @compiled
@@ -83,6 +24,8 @@ def _largest(gains: Array, least: float) -> int:
 @compiled
 def smo(kernel: Array, labels: Array, beta: Array, cost: float, tolerance: float, most_steps: int) -> bool:
     """Improve β in place toward the minimum of ½ βᵀ(K + 1)β − yᵀβ, with 0 ≤ yβ ≤ C. False if steps ran out.
+
+    `labels` (y, ±1) and `beta` are (n,), and K is the top left (n, n) of `kernel`.
 
     The +1 is carried by an extra unbounded point at the origin, whose β is minus the sum of the others.
     Pair updates (with Fan, Chen and Lin's second-order choice) then keep the total at zero, and the
@@ -105,19 +48,21 @@ def smo(kernel: Array, labels: Array, beta: Array, cost: float, tolerance: float
         for t in range(size):
             gains[t] = max(descent[t] - no_rise[t] - np.float32(bias), np.float32(0))
         up = _largest(gains, 0.0)
-        highest = descent[up] if up >= 0 else np.float32(bias)
-        row_up, own = (kernel[up], diagonal[up]) if up >= 0 else (origin, np.float32(1))
+        if up >= 0:
+            highest, row_up, diagonal_up = descent[up], kernel[up], diagonal[up]
+        else:  # the extra point
+            highest, row_up, diagonal_up = np.float32(bias), origin, np.float32(1)
         violations = np.intp(0)
         for t in range(size):
             lead = max(highest - descent[t] - no_fall[t], np.float32(0))
             violations += lead >= np.float32(tolerance)
-            gains[t] = lead * lead / max(own + diagonal[t] - row_up[t] - row_up[t], tiny)
+            gains[t] = lead * lead / max(diagonal_up + diagonal[t] - row_up[t] - row_up[t], tiny)
         if not violations and highest - bias < tolerance:
             return True
-        down = _largest(gains, (highest - bias) ** 2 / (own + 1.0))
+        down = _largest(gains, (highest - bias) ** 2 / (diagonal_up + 1.0))
         gap = highest - (descent[down] if down >= 0 else bias)
         row_down = kernel[down] if down >= 0 else origin
-        step = gap / max(own + (diagonal[down] - 2.0 * row_up[down] if down >= 0 else 1.0), 1e-12)
+        step = gap / max(diagonal_up + (diagonal[down] - 2.0 * row_up[down] if down >= 0 else 1.0), 1e-12)
         if up >= 0:
             step = min(step, upper[up] - beta[up])
         if down >= 0:
@@ -140,10 +85,13 @@ def smo(kernel: Array, labels: Array, beta: Array, cost: float, tolerance: float
 
 @compiled
 def violators(scores: Array, least: float, most: int) -> Array:
-    """The places of the highest scores above `least`, in rising order of place."""
+    """The indices, in rising order, of the `most` highest of the (n,) scores above `least`, and any that tie
+    with them."""
     found = np.flatnonzero(scores > least)
     if len(found) > most:
-        found = found[scores[found] >= np.partition(scores[found], len(found) - most)[len(found) - most]]
+        surplus = len(found) - most
+        lowest_kept = np.partition(scores[found], surplus)[surplus]
+        found = found[scores[found] >= lowest_kept]
     return found
 
 
@@ -155,11 +103,13 @@ def solve_on_gram(
     block: Array,
     cost: float,
     tolerance: float,
-    first: int,
-    steps: int,
+    first_impostors: int,
+    steps_a_point: int,
 ) -> tuple[Array, Array]:
-    """One model's working set and its β; empty if steps ran out. `barred` is infinite at rows that are no
-    impostors.
+    """One model's support vectors, as rows of the (n, n) Gram matrix, and their β; empty if steps ran out.
+
+    `enrolled` lists the target's rows. `barred` is (n,): 0 at impostors, and infinite elsewhere. `block` is
+    square scratch space.
 
     The Gram matrix is far larger than the cache. So each row is fetched once, into `block`, and the margins
     are checked while the rows that they need are still near.
@@ -169,11 +119,13 @@ def solve_on_gram(
         used = np.flatnonzero(beta)
         scores = combine_rows(np.array([0, len(used)]), rows[used], beta[used], gram)[0] - barred
         scores[rows] = -np.inf
-        added = violators(scores, tolerance - 1 - beta.sum() if rounds else -np.inf, max(first, len(used)))
+        # An impostor violates its margin if its score, with the bias Σβ, is above −1.
+        least = tolerance - 1 - beta.sum() if rounds else -np.inf
+        added = violators(scores, least, max(first_impostors, len(used)))
         if rounds > 1 and not len(added):
             return rows[used], beta[used]
         rows = np.concatenate((rows, added))
-        beta = np.concatenate((beta * (rounds > 0), np.zeros(len(added))))
+        beta = np.concatenate((beta, np.zeros(len(added)))) if rounds else np.zeros(len(rows))
         if len(rows) > len(block):
             block, known = np.empty((2 * len(rows), 2 * len(rows)), np.float32), 0
         for i in range(known, len(rows)):
@@ -185,6 +137,7 @@ def solve_on_gram(
                     block[j, i] = block[i, j]
         labels = np.where(np.arange(len(rows)) < len(enrolled), 1.0, -1.0)
         # The first working set is only a guess, so it is solved roughly.
-        if not smo(block, labels, beta, cost, tolerance if rounds else 100 * tolerance, steps * len(rows)):
+        precision = tolerance if rounds else 100 * tolerance
+        if not smo(block, labels, beta, cost, precision, steps_a_point * len(rows)):
             return rows[:0], beta[:0]
         known, rounds = len(rows), rounds + 1
