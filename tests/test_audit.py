@@ -31,7 +31,7 @@ def test_an_informed_attacker_sees_through_what_an_ignorant_one_cannot(tmp_path)
         json.loads((tmp_path / name / "results.json").read_text())["word"]["eer"]
         for name in ("ignorant", "informed")
     )
-    assert informed < ignorant < 45
+    assert 10 < informed < ignorant - 1.5 < 20  # 15.6 and 18.2 when measured
     assert rows(tmp_path / "informed/protocol/trials") == rows(tmp_path / "protocol/trials")
     assert all(
         side.startswith("original-")

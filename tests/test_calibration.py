@@ -42,11 +42,11 @@ def test_logistic_regression_equals_scikit_learn():
 
 @pytest.mark.parametrize("by_sides", [False, True])
 def test_fusion_recovers_true_ratios_and_an_empty_side_gives_one(by_sides):
-    evidence, is_target, truth = gaussian_trials()
+    evidence, is_target, truth = gaussian_trials(100_000)
     if by_sides:
         evidence = Evidence(evidence.scores, evidence.test, evidence.test, evidence.enrolment / 100)
     calibrator = fit_calibrator(evidence, is_target, 0.5)
-    assert np.abs(calibrator(evidence) - truth).mean() < 0.08
+    assert np.abs(calibrator(evidence) - truth).mean() < 0.025  # sampling alone leaves about 0.018
     assert calibrator(
         Evidence(np.full((1, 2), np.nan), np.ones((1, 2)), np.zeros((1, 2)), np.ones((1, 2)))
     ) == [0]
@@ -89,7 +89,11 @@ def test_a_folds_own_labels_never_reach_its_ratios():
 
 def test_bounds_follow_the_number_of_speakers_and_vanish_for_a_useless_system():
     perfect = Detection(np.full(500, 20.0), np.full(500, -20.0))
-    assert np.exp(ratio_bounds(perfect, 30, 400)) == pytest.approx([1 / 30, 400], rel=0.05)
+    # One more of each would have misled, so P_miss is 1/31 and P_fa is 1/401. A ratio r is then of use while
+    # P_miss + r P_fa ≤ min(1, r). The bounds are found in steps of 0.01, and must not overshoot.
+    exact_low, exact_high = np.log([(1 / 31) / (1 - 1 / 401), (1 - 1 / 31) * 401])
+    low, high = ratio_bounds(perfect, 30, 400)
+    assert exact_low <= low < exact_low + 0.01 and exact_high - 0.01 < high <= exact_high
     noise = np.sort(np.random.default_rng(0).normal(0, 3, 500))
     assert ratio_bounds(Detection(noise, noise), 30, 400) == (0, 0)
 

@@ -8,6 +8,7 @@ import soxr
 from helpers import ROOT, refused, rows, sv, write
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.signal import butter, lfilter
 
 from sv_tools.acoustic.gmm import Gmm
 from sv_tools.tokens import espeak, hmm
@@ -111,8 +112,8 @@ def test_phones_in_crosstalk_are_dropped(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def tones(tmp_path_factory):
-    """A toy language in which each letter is a pitch."""
+def whispers(tmp_path_factory):
+    """A whispered toy language, in which each letter is a band of noise. Steady tones would not be speech."""
     folder, rng = tmp_path_factory.mktemp("tones"), np.random.default_rng(0)
     text, labels = {}, []
     for number in range(30):
@@ -122,7 +123,13 @@ def tones(tmp_path_factory):
             labels.append(
                 f"u{number} 1 {sum(map(len, parts)) / 8000} {len(time) / 8000} {letter.strip() or 'sil'}"
             )
-            parts.append(np.sin(2 * np.pi * {"a": 400, "b": 1200, "c": 2500, " ": 0}[letter] * time))
+            if letter == " ":
+                parts.append(np.zeros(len(time)))
+            else:
+                band = butter(
+                    4, {"a": [200, 900], "b": [1000, 1900], "c": [2100, 3300]}[letter], "band", fs=8000
+                )
+                parts.append(lfilter(*band, rng.normal(size=len(time))))
         samples = np.concatenate(parts)
         soundfile.write(folder / f"u{number}.wav", samples / 4 + rng.normal(0, 0.003, len(samples)), 8000)
         text[f"u{number}"] = " ".join(words)
@@ -134,8 +141,8 @@ def tones(tmp_path_factory):
 
 
 @pytest.mark.parametrize("way", ["spelling", "lexicon", "labels"])
-def test_a_trained_recogniser_reads_a_toy_language(tones, tmp_path, way):
-    data, text = tones
+def test_a_trained_recogniser_reads_a_toy_language(whispers, tmp_path, way):
+    data, text = whispers
     write(tmp_path, lexicon=["AB a b", "ca c a", "bcb b c b", "ac a c"])
     options = {
         "spelling": [],
@@ -152,8 +159,8 @@ def test_a_trained_recogniser_reads_a_toy_language(tones, tmp_path, way):
     assert np.mean(right) > 0.9
 
 
-def test_missing_words_and_failed_alignments_are_named(tones, tmp_path, caplog):
-    data, text = tones
+def test_missing_words_and_failed_alignments_are_named(whispers, tmp_path, caplog):
+    data, text = whispers
     text = text | {"u0": "ab " * 200, "u1": "ab xyz"}
     own = write(
         tmp_path / "data",
@@ -176,11 +183,21 @@ def test_espeak_pronounces_other_languages():
     assert espeak.pronounce(["gato"], "es")["gato"][1:] == ["a", "t", "o"]
 
 
+def edit_distance(said, heard):
+    costs = list(range(len(heard) + 1))
+    for count, phone in enumerate(said, 1):
+        earlier, costs = costs, [count]
+        for place, other in enumerate(heard):
+            costs.append(min(earlier[place] + (phone != other), earlier[place + 1] + 1, costs[place] + 1))
+    return costs[-1]
+
+
 @pytest.mark.parametrize("rate", [8000, 44100])
-def test_shipped_english_finds_synthetic_speech_in_audio_or_features(tmp_path, rate):
-    samples, own_rate = espeak.speak("she saw a fine small room. " * 4, "en-us", 150, 50, 50)
-    samples = np.pad(samples, own_rate)
-    samples = soxr.resample(samples + np.random.default_rng(0).normal(0, 30, len(samples)), own_rate, rate)
+def test_shipped_english_hears_synthetic_speech_in_audio_or_features(tmp_path, rate):
+    # eSpeak's default voice is far from any human one: its "fine" is heard as K AO OY IH N.
+    samples, spoken_rate = espeak.speak("she saw a fine small room. " * 4, "en-us+f2", 150, 50, 50)
+    samples = np.pad(samples, spoken_rate)
+    samples = soxr.resample(samples + np.random.default_rng(0).normal(0, 30, len(samples)), spoken_rate, rate)
     soundfile.write(tmp_path / "u.wav", samples / 40000, rate)
     data = write(tmp_path / "data", utt2spk=["u s"], wav__scp=[f"u {tmp_path}/u.wav"])
     sv("phone-decode", "en", data, tmp_path / "direct")
@@ -188,7 +205,9 @@ def test_shipped_english_finds_synthetic_speech_in_audio_or_features(tmp_path, r
     sv("phone-decode", "en", tmp_path / "feats", tmp_path / "staged")
     assert rows(tmp_path / "direct/tokens.ctm") == rows(tmp_path / "staged/tokens.ctm")
     phones = [(float(row[2]), row[4]) for row in rows(tmp_path / "direct/tokens.ctm")[1:]]
-    spoken = [start for start, phone in phones if phone != "sil"]
-    assert min(spoken) == pytest.approx(1, abs=0.15) and 25 < len(spoken) < 100  # 60 are said
+    assert min(start for start, phone in phones if phone != "sil") == pytest.approx(1, abs=0.15)
+    said = "SH IY S AO AH F AY N S M AO L R UW M".split() * 4
+    heard = [phone.rstrip("012") for _, phone in phones if phone != "sil"]
+    assert edit_distance(said, heard) / len(said) < 0.5
     sv("extract-mfcc", data, tmp_path / "other")
     assert "num-ceps=19, not 12" in refused("phone-decode", "en", tmp_path / "other", tmp_path / "refused")

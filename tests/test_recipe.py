@@ -36,13 +36,39 @@ def run(speech, tmp_path_factory):
     return data, folder / "exp"
 
 
+# EER in percent on this corpus, as the mean over enrolment sizes. A change that moves one should say why.
+MEASURED_EERS = {
+    "acoustic": 13.9,
+    "embedding": 15.5,
+    "glds": 13.8,
+    "glds-lpcc": 14.4,
+    "glds-lpcc-nap": 14.4,
+    "glds-nap": 14.3,
+    "glds-nap-channel": 14.1,
+    "phone-llr2": 23.8,
+    "phone-llr3": 26.9,
+    "phone-tfidf": 21.5,
+    "phone-tfllr": 22.5,
+    "pprlm": 20.0,
+    "units": 20.6,
+    "word": 10.2,
+    "word-llr": 16.9,
+    "word-tfidf": 11.9,
+    "word-tfllr": 13.1,
+    "word-timing": 8.2,
+    "fusion": 3.6,
+}
+
+
 @pytest.mark.parametrize("system", [*SYSTEMS, "fusion"])
-def test_each_system_scores_every_trial_and_beats_chance(run, system):
+def test_each_system_scores_every_trial_with_its_known_error_rate(run, system):
+    """A sudden gain is as suspect as a loss, since leakage gives one."""
     _, exp = run
     assert list(scores_in(exp / f"scores/{system}.txt")) == [
         (model, side) for model, side, _ in rows(exp / "protocol/trials")
     ]
-    assert json.loads((exp / "results.json").read_text())[system]["by"]["size"]["2"]["eer"] < 40
+    eer = json.loads((exp / "results.json").read_text())[system]["eer"]
+    assert eer == pytest.approx(MEASURED_EERS[system], rel=0.1, abs=1.5)
 
 
 def test_scores_do_not_depend_on_ids_line_order_or_jobs(run, tmp_path):

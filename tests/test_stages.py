@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import python_speech_features as reference
 import soundfile
-from helpers import bursts, refused, rows, scores_in, sv, write
+from helpers import ROOT, bursts, refused, rows, scores_in, sv, write
 from scipy import sparse
 from sklearn.preprocessing import PolynomialFeatures
 
@@ -188,33 +188,31 @@ def test_a_newer_format_is_refused(fitted):
     assert "newer sv-tools" in refused("weight", "data", "counts", "out")
 
 
-def test_channel_classifier_labels_unseen_speakers(tmp_path):
-    sides = {f"s{n // 2}-{n % 2}": (-0.5, 0.5)[n % 2] for n in range(16)}  # each side's simulated tilt
-    for seed, (side, tilt) in enumerate(sides.items()):
-        soundfile.write(tmp_path / f"{side}.wav", np.convolve(bursts(5, seed=seed) / 32768, [1, tilt]), 8000)
-    speech = write(
+def test_channel_classifier_labels_unseen_speakers(speech, tmp_path):
+    # Every speaker is heard through a clean and an overdriven simulated handset, equally loud. The lines'
+    # responses differ at random, and the shipped features take them out.
+    truth = {}
+    for number, (side, path) in enumerate(rows(speech / "wav.scp")):
+        samples, rate = soundfile.read(path)
+        truth[side] = "overdriven" if number % 2 else "clean"
+        if truth[side] == "overdriven":
+            samples = np.tanh(2 * samples / samples.std())
+        soundfile.write(tmp_path / f"{side}.wav", 0.05 * samples / samples.std(), rate)
+    data = write(
         tmp_path / "data",
-        utt2spk=[f"{side} {side[:2]}" for side in sides],
-        wav__scp=[f"{side} {tmp_path}/{side}.wav" for side in sides],
-        side2channel=[f"{side} {tilt}" for side, tilt in sides.items()],
+        utt2spk=map(" ".join, rows(speech / "utt2spk")),
+        wav__scp=[f"{side} {tmp_path}/{side}.wav" for side in truth],
+        side2channel=map(" ".join, truth.items()),
     )
-    sv("make-protocol", speech, tmp_path / "protocol")
-    sv("extract-mfcc", "--normalise=none", speech, tmp_path / "feats")
-    sv(
-        "train-channels",
-        "--gaussians=4",
-        tmp_path / "protocol/splits/0",
-        tmp_path / "feats",
-        tmp_path / "channels",
-    )
+    split = tmp_path / "protocol/splits/0"
+    sv("make-protocol", data, tmp_path / "protocol")
+    sv("extract-mfcc", "--config", ROOT / "conf/channels.conf", data, tmp_path / "feats")
+    sv("train-channels", "--gaussians=16", split, tmp_path / "feats", tmp_path / "channels")
     sv("label-channels", tmp_path / "channels", tmp_path / "feats", tmp_path / "labels")
-    truth, guessed = dict(rows(speech / "side2channel")), dict(rows(tmp_path / "labels"))
-    assert (
-        np.mean([truth[side] == guessed[side] for side, _ in rows(tmp_path / "protocol/splits/0/under-test")])
-        > 0.9
-    )
-    sv("expand-glds", "--degree=1", tmp_path / "feats", tmp_path / "glds")
-    (tmp_path / "protocol/splits/0/side2channel").unlink()
+    guessed, unseen = dict(rows(tmp_path / "labels")), [side for side, _ in rows(split / "under-test")]
+    assert len(unseen) == 32 and sum(guessed[side] != truth[side] for side in unseen) <= 1
+    sv("expand-glds", "--degree=2", tmp_path / "feats", tmp_path / "glds")
+    (split / "side2channel").unlink()
     sv(
         "train-nap",
         "--channel-means",

@@ -43,10 +43,22 @@ def test_long_audio_is_cut_where_it_is_quiet_and_times_are_kept(tmp_path, monkey
 @pytest.mark.skipif(
     not importlib.util.find_spec("transformers"), reason="needs the words extra: make test-words"
 )
-def test_a_real_model_recognises_synthetic_speech(tmp_path):
-    samples, rate = espeak.speak("The weather is very good today.", "en-us", 140, 50, 50)
-    soundfile.write(tmp_path / "u.wav", np.r_[np.zeros(rate), samples / 40000], rate)
+@pytest.mark.parametrize(
+    "options", [["--model=openai/whisper-tiny", "--language=en"], ["--model=facebook/wav2vec2-base-960h"]]
+)
+def test_a_real_model_recognises_synthetic_speech_and_times_it(tmp_path, options):
+    phrases, parts, spans = ["Thank you so much.", "I will see you."], [], []
+    for phrase in phrases:
+        samples, rate = espeak.speak(phrase, "en-us", 140, 50, 50)
+        parts += [np.zeros(rate), np.trim_zeros(samples) / 40000]
+        end = sum(map(len, parts)) / rate
+        spans.append((end - len(parts[-1]) / rate, end))
+    soundfile.write(tmp_path / "u.wav", np.concatenate([*parts, np.zeros(rate)]), rate)
     data = write(tmp_path / "data", utt2spk=["u s"], wav__scp=[f"u {tmp_path}/u.wav"])
-    sv("word-decode", "--model=openai/whisper-tiny", "--language=en", data, tmp_path / "words")
-    starts = {row[4]: float(row[2]) for row in rows(tmp_path / "words/tokens.ctm")}
-    assert len(starts) > 3 and 2 < starts["today"] == max(starts.values()) < 3.5
+    sv("word-decode", *options, data, tmp_path / "words")
+    words = [row for row in rows(tmp_path / "words/tokens.ctm") if row[4] != "<s>"]
+    assert [row[4] for row in words] == "thank you so much i will see you".split()
+    # Whisper gives a pause to the words beside it, so only the boundaries within a phrase are checked.
+    for (start, end), phrase in zip(spans, [words[:4], words[4:]], strict=True):
+        times = [start, *(float(row[2]) for row in phrase[1:]), end]
+        assert np.diff(times).min() > 0.05, times
