@@ -123,8 +123,9 @@ def test_token_samples():
     assert tokens("htk/recout.mlf")[:3] == ["NO", "THATS", "ALL"]
     causes = {
         "mand_hyp.ctm": "not UTF-8",
-        "lvc_ref.stm": "Convert or rename",
         "all_tiers_have_the_same_name.TextGrid": "not clear which",
+        "bobby_phones.TextGrid": "no tier of words",
+        "bobby_phones_elan.TextGrid": "no tier of words",
     }
     for path in [*SAMPLES.glob("ctm/*tm"), *SAMPLES.glob("htk/*"), *SAMPLES.glob("textgrid/*.TextGrid")]:
         with (

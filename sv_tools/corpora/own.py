@@ -13,8 +13,9 @@ import polars as pl
 
 from sv_tools.corpora.entries import Entry, as_id, audio_location
 from sv_tools.errors import InputError, some
-from sv_tools.formats import audio, labels, tables
+from sv_tools.formats import audio, tables
 from sv_tools.formats.datadir import GENDERS
+from sv_tools.formats.file_kinds import TRANSCRIPT_SUFFIXES
 from sv_tools.formats.tokens import NOT_WORDS, one_side
 from sv_tools.formats.words import fold
 from sv_tools.tokens.streams import END, STRETCH_PAUSE
@@ -59,7 +60,7 @@ def from_tree(root: Path) -> list[Entry]:
     for folder in sorted(path for path in root.iterdir() if path.is_dir()):
         for path in sorted(folder.rglob("*")):
             hidden = any(part.startswith((".", "__MACOSX")) for part in path.relative_to(root).parts)
-            if path.suffix.lower() in audio.SUFFIXES | labels.SUFFIXES and path.is_file() and not hidden:
+            if path.suffix.lower() in audio.SUFFIXES | TRANSCRIPT_SUFFIXES and path.is_file() and not hidden:
                 grouped[path.relative_to(root).with_suffix("").parts].append(path)
     entries = []
     for parts, paths in grouped.items():
@@ -137,7 +138,7 @@ def _seconds(text: str) -> float:
 def _entry(row: dict[str, str], base: Path, number: int) -> Entry:
     if "speaker" not in row:
         raise InputError("the speaker is empty. Fill it in, or remove the row.")
-    if Path(row.get("transcript", "")).suffix.lower() not in labels.SUFFIXES and "transcript" in row:
+    if Path(row.get("transcript", "")).suffix.lower() not in TRANSCRIPT_SUFFIXES and "transcript" in row:
         row["text"] = row.pop("transcript")
     files = {name: base / row[name].replace("\\", "/") for name in ("audio", "transcript") if name in row}
     speaker, track = as_id(row["speaker"]), _TRACKS.get(row.get("channel", "").lower())

@@ -13,8 +13,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from sv_tools.formats.spans import seconds_of
 from sv_tools.formats.speaker_labels import NAME, take_labels
-from sv_tools.formats.turns import Turn, seconds_of
+from sv_tools.formats.turns import Turn
 
 # Text without a match has no mark-up. Polars takes this pattern too, and passes over a clean corpus.
 SIGN_OF_MARKUP = (
@@ -39,7 +40,8 @@ _LEADING_TIME = re.compile(
     rf"(?:{_CLOCK}(?: ?[-–—] ?{_CLOCK})?|{_DECIMAL}[-–\s]{{1,3}}{_DECIMAL})(?=[\s:|]|$)"
 )
 _NAME_AND_TIME = re.compile(
-    rf"(?P<name>{NAME}|\[{NAME}\])[\s,|-]{{1,8}}(?P<time>{_STAMP.pattern}|{_CLOCK})\s*(?P<rest>:.*|$)"
+    rf"(?P<name>{NAME}|\[{NAME}\])[\s,|-]{{1,8}}(?P<time>{_STAMP.pattern}|{_CLOCK})"
+    r"(?P<colon> *:)?(?P<rest>\s.*|)"
 )
 _NUMBER = re.compile(r"[\[(#]?(\d{1,6})(?:[\]).:|]+(?!\d)|(?=\s|$))\s*")
 _PAGE = re.compile(r"(?:Page|PAGE) \d+(?: (?:of|OF) \d+)?|WEBVTT\b.*")
@@ -92,11 +94,16 @@ def _bracket_headings(lines: list[Turn]) -> None:
     ending_in_time = sum(bool(re.search(r"\d:\d\d[\d.,:-]*\W?$", line.text[-30:])) for line in timed)
     alone = [line for line, found in headings if not found["rest"]]
     are_names = len(alone) >= 0.8 * ending_in_time and (len(alone) > 1 or alone == lines[:1])
+    names = {found["name"] for _, found in headings}
+    most_lines = len(headings) > len(lines) / 2 and len(names) < len(headings) / 1.5
     for line, found in headings:
-        if found["name"][0].islower() or not (found["rest"] or are_names):
-            continue
-        time = found["time"] if _STAMP.fullmatch(found["time"]) else f"[{found['time']}]"
-        line.text = f"{time} {found['name']}{found['rest'] or ':'}"
+        name = found["name"]
+        is_name = most_lines or (
+            name.strip("[")[0].isupper() and (found["colon"] or (are_names and not found["rest"]))
+        )
+        if is_name:
+            time = found["time"] if _STAMP.fullmatch(found["time"]) else f"[{found['time']}]"
+            line.text = f"{time} {name}: {found['rest']}"
 
 
 def _bracket_leading_times(lines: list[Turn]) -> None:
@@ -162,10 +169,6 @@ def _take_stamps(lines: list[Turn]) -> list[Turn]:
     return [turn for turn in turns if turn.text]
 
 
-def has_markup(lines: Sequence[str]) -> bool:
-    return any(_SIGN.search(line.strip()) for line in lines)
-
-
 def typed_turns(lines: Sequence[str]) -> list[Turn]:
     """What was said in one transcript's lines, a turn for each line or each part of one before `</s>`."""
     turns = [
@@ -174,7 +177,8 @@ def typed_turns(lines: Sequence[str]) -> list[Turn]:
         for part in (_STRETCH_MARK.split(line) if "<" in line else [line])
         if (text := part.strip())
     ]
-    if not has_markup(lines):
+    opens_with_name = bool(turns) and turns[0].text.istitle()
+    if not opens_with_name and not any(_SIGN.search(line.strip()) for line in lines):
         return turns
     for turn in turns:
         turn.text = without_styles(turn.text).strip()

@@ -1,5 +1,6 @@
 """Speaker labels typed into a transcript's lines: `Anna:`, `[SPEAKER_00]`, `<v Anna>`, `Q.`"""
 
+import itertools
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -20,6 +21,7 @@ _CERTAIN = re.compile(
 _WITH_COLON = re.compile(rf"{_BULLET}[(<]?({NAME})[)>]?(?:{_COLON}|\t)")
 # These are labels only in a transcript where most lines have one.
 _WITHOUT_COLON = re.compile(rf"[\[(]({NAME})[\])] (?=\S)|({NAME}) [-–—] |({_NUMBERED}) ")
+_ALONE = re.compile(rf"({NAME})(?<!\.)")
 _QUESTION_OR_ANSWER = re.compile(r"([QA])(?:[.)]\s|\s\s)")
 _NEW_VOICE = re.compile(r"^>>|\[SPEAKER_TURN\]")
 _PARTICLES = frozenset("al bin da de del della den der di du la le van von".split())
@@ -61,6 +63,19 @@ def _candidate(text: str) -> _Label | None:
     return _label(_WITH_COLON.match(opening)) if re.search(r"[:：\t]", opening) else None
 
 
+def _names_on_their_own_lines(lines: list[Turn]) -> list[_Label | None]:
+    """The labels of a transcript that opens with a name, and in which a few names alternate with speech."""
+    if not lines or not _ALONE.fullmatch(lines[0].text):
+        return []
+    labels = [_label(_ALONE.fullmatch(line.text), certain=True) for line in lines]
+    counts = Counter(label.name for label in labels if label and label.capitalised)
+    labels = [label if label and counts[label.name] > 1 else None for label in labels]
+    count = sum(label is not None for label in labels)
+    adjacent = any(label and after for label, after in itertools.pairwise(labels))
+    is_regular = labels[0] and not labels[-1] and not adjacent and count >= max(3, len(lines) / 4)
+    return labels if is_regular else []
+
+
 def _candidates(lines: list[Turn]) -> list[_Label | None]:
     """What could be a label at the start of each line."""
     found = [_candidate(line.text) for line in lines]
@@ -68,6 +83,8 @@ def _candidates(lines: list[Turn]) -> list[_Label | None]:
         examined = [_label(_QUESTION_OR_ANSWER.match(line.text), certain=True) for line in lines]
         if {label.name for label in examined if label} == {"Q", "A"}:
             found = [label or other for label, other in zip(found, examined, strict=True)]
+    if not any(found) and (alone := _names_on_their_own_lines(lines)):
+        return alone
     if len(lines) > 1 and not any(found) and any(_WITHOUT_COLON.match(line.text) for line in lines[:3]):
         bare = [_label(_WITHOUT_COLON.match(line.text)) for line in lines]
         bare = [label if label and not _EVENTS.search(label.name) else None for label in bare]
@@ -145,7 +162,7 @@ def take_labels(lines: list[Turn]) -> list[Turn]:
             if speaker is None and label.name.split()[0].lower() in _HEADING_FIELDS:
                 continue
             speaker = spellings.setdefault(label.name.casefold(), label.name)
-            line.text = line.text[label.end :].strip()
+            line.text, line.new_voice = line.text[label.end :].strip(), False
         elif marks_voices and _NEW_VOICE.search(line.text):
             line.new_voice = bool(turns) or not line.text.startswith(">>")
         line.text, line.speaker = line.text.replace("[SPEAKER_TURN]", " "), speaker

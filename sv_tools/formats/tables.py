@@ -16,6 +16,8 @@ import numpy as np
 import polars as pl
 
 from sv_tools.errors import InputError
+from sv_tools.formats.texts import not_utf8
+from sv_tools.formats.texts import read_text as read_text
 
 _BLOCK = 1 << 22
 _COMMENTS = ("#", ";;")
@@ -26,17 +28,6 @@ _HEADER_WORDS = frozenset(
     recording score segment session sex side sides speaker spk start target target_type targettype term test
     text token topic transcript trial type utt utterance wav word words""".split()
 )
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise _not_utf8(path) from error
-
-
-def _not_utf8(path: Path) -> InputError:
-    return InputError(f"{path} is not UTF-8 text. Save it as UTF-8, or convert it with iconv.")
 
 
 def _is_header(fields: Sequence[str]) -> bool:
@@ -97,7 +88,7 @@ def _blocks(path: Path) -> Iterator[tuple[int, str, str | None]]:
             first, delimiter = 0, None
             while block := table.read(_BLOCK) + table.readline():
                 if "\0" in block:
-                    raise _not_utf8(path)
+                    raise not_utf8(path)
                 if first == 0:
                     delimiter, _, skipped = _layout(block[: 1 << 16].split("\n")[:50])
                     block = "".join(block.split("\n", skipped)[skipped:])
@@ -105,7 +96,7 @@ def _blocks(path: Path) -> Iterator[tuple[int, str, str | None]]:
                 yield first, block, delimiter
                 first += block.count("\n")
     except UnicodeDecodeError as error:
-        raise _not_utf8(path) from error
+        raise not_utf8(path) from error
     except csv.Error as error:
         raise InputError(f"{path}: {error}. Check the quotation marks.") from error
 

@@ -14,6 +14,7 @@ import polars as pl
 
 from sv_tools.errors import InputError
 from sv_tools.formats import labels, store, tables
+from sv_tools.formats.ctm import ctm_blocks
 from sv_tools.formats.datadir import DataDir, read_data_dir
 from sv_tools.formats.tokens import to_tokens, with_segments
 from sv_tools.formats.transcripts import transcript_name
@@ -122,7 +123,7 @@ def _stored_source(path: Path, timed: bool) -> TokenSource:
         raise InputError(f"{path} has no times, and these patterns need them. Use a CTM or TextGrid source.")
     names = (path / "sides").read_text(encoding="utf-8").split()
     return TokenSource(
-        lambda: labels.ctm_blocks(path / "tokens.ctm"),
+        lambda: ctm_blocks(path / "tokens.ctm"),
         lambda rows, sides: to_tokens(
             (rows if has_times else _untimed(rows)).rename({"file": "side"}), sides, words=False
         ),

@@ -9,6 +9,7 @@ import polars as pl
 from sv_tools.arrays import Array, offsets_of
 from sv_tools.errors import InputError, some
 from sv_tools.formats import labels, tables
+from sv_tools.formats.case_files import CaseFiles
 from sv_tools.formats.channels import channel_number
 from sv_tools.formats.datadir import DataDir
 from sv_tools.formats.words import words_of
@@ -155,19 +156,7 @@ def read_label_rows(
 
 def one_side(path: Path, channel: str | None = None) -> pl.DataFrame:
     """The rows of a file that holds one speaker's tokens."""
-    rows = labels.read_token_file(path)
-    if channel is not None and rows["channel"].n_unique() > 1:
-        rows = rows.filter(
-            pl.col("channel").is_in(
-                [c for c in rows["channel"].unique() if channel_number(c) == channel_number(channel)]
-            )
-        )
-    if len(found := rows.select("file", "channel").unique().sort("file", "channel").rows()) > 1:
-        raise InputError(
-            f"{path} holds several recordings or channels ({some(' '.join(pair) for pair in found)}). "
-            "Keep one, or give --channel."
-        )
-    return rows
+    return CaseFiles.of([path], channel).rows
 
 
 def ctm_text(tokens: Tokens) -> str:
