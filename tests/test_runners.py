@@ -170,6 +170,7 @@ def test_a_requeued_job_runs_again_and_a_cancelled_one_fails(slurm, tmp_path):
     slurm("scontrol", "requeue", requeued)
     wait_for(lambda: "PENDING" in slurm("squeue", "-h", "-o", "%T"))
     slurm("scancel", cancelled)
+    time.sleep(1.1)  # a node refuses to start a job in the second in which it killed it
     slurm("scontrol", "update", f"JobId={requeued}", "StartTime=now")  # not in two minutes
     said = run.communicate(timeout=60)[1]
     assert "1 of 2 jobs failed, first job 2" in said and "CANCELLED" in last_line(logs[1])
