@@ -135,7 +135,7 @@ def _sweep(axes: Axes, trials: ScoredTrials) -> None:
         numbers[system], setting = int(found["number"]), setting or found["setting"]
     parts = {"all trials": trials}
     if trials.breakdowns:
-        parts = trials.divided(next(iter(trials.breakdowns.values())))
+        parts = dict(trials.divided(next(iter(trials.breakdowns.values()))))
     lines = {
         _with_speakers(group, part): {number: part.eer(system) for system, number in numbers.items()}
         for group, part in parts.items()

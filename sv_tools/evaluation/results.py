@@ -113,7 +113,7 @@ def evaluate(trials: ScoredTrials, resamples: int, costs: Mapping[str, Cost] = C
     """
     results = _summaries(trials, resamples, costs)
     for by, grouping in trials.breakdowns.items():
-        for group, part in trials.divided(grouping).items():
+        for group, part in trials.divided(grouping):
             for system, summary in _summaries(part, resamples, costs).items():
                 results[system].setdefault("by", {}).setdefault(by, {})[group] = summary
     return results

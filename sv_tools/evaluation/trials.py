@@ -1,7 +1,7 @@
 """Trials with their systems' scores, and the ways to divide them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -68,10 +68,10 @@ class ScoredTrials:
             {by: grouping.only(chosen) for by, grouping in self.breakdowns.items()},
         )
 
-    def divided(self, grouping: Grouping) -> dict[str, "ScoredTrials"]:
-        """Each group's trials, which have no breakdowns themselves."""
+    def divided(self, grouping: Grouping) -> Iterator[tuple[str, "ScoredTrials"]]:
+        """Each group's name and trials, which have no breakdowns themselves. One is copied at a time."""
         plain = replace(self, breakdowns={})
-        return {group: plain.only(chosen) for group, chosen in grouping.groups().items()}
+        return ((group, plain.only(chosen)) for group, chosen in grouping.groups().items())
 
     @cached_property
     def targets(self) -> int:
@@ -101,7 +101,7 @@ class ScoredTrials:
         if self.sizes is None:
             parts = {"": replace(self)}
         elif self.has_several_sizes:
-            parts = self.divided(self.sizes)
+            parts = dict(replace(self, sizes=None).divided(self.sizes))
         else:
             parts = {self.sizes.names[code]: replace(self) for code in self.sizes.codes[:1]}
         return {size: part for size, part in parts.items() if part.has_both_classes}

@@ -34,7 +34,7 @@ def _coded(column: pl.Series, labels: dict[str, str], what: str) -> Grouping:
             f"The {what} of {missing} is not known. "
             "Give --data, keep 'enroll' beside the trials, or change --by."
         )
-    return Grouping(names, codes)
+    return Grouping(names, codes.astype(np.int32))
 
 
 def _grouping(by: str, trials: pl.DataFrame, conditions: Conditions) -> Grouping:
@@ -66,7 +66,8 @@ def _grouping(by: str, trials: pl.DataFrame, conditions: Conditions) -> Grouping
             if label in number
         ]
         return Grouping(
-            ["different", "same"], np.isin(models.codes * len(number) + tested.codes, pairs).astype(int)
+            ["different", "same"],
+            np.isin(models.codes.astype(np.int64) * len(number) + tested.codes, pairs).astype(int),
         )
     enrolled = _coded(
         trials["model"],
@@ -102,10 +103,9 @@ def _speakers(trials: pl.DataFrame, conditions: Conditions, insist: bool) -> Tri
         and speakers.keys() >= set(trials["side"].unique())
     ):
         number = {name: index for index, name in enumerate(sorted(set(speakers.values())))}
-        return TrialSpeakers(
-            model=lookup(trials["model"], {model: number[name] for model, name in owners.items()}, -1),
-            test=lookup(trials["side"], {side: number[name] for side, name in speakers.items()}, -1),
-        )
+        models = lookup(trials["model"], {model: number[name] for model, name in owners.items()}, -1)
+        tests = lookup(trials["side"], {side: number[name] for side, name in speakers.items()}, -1)
+        return TrialSpeakers(models.astype(np.int32), tests.astype(np.int32))
     if not insist:
         return None
     log.warning(
