@@ -14,8 +14,15 @@ def test_folder_tree(tmp_path):
     tree = tmp_path / "my corpus"
     for name in ("José M/day 1/a.wav", "José M/day 1/b.FLAC", "Bo/$(x).wav", "Bo/.hidden.wav"):
         sound(tree / name)
-    write(tree / "José M/day 1", a__txt=["Hello,", "you."], b__ctm=["b 1 0.1 0.2 hi"])
-    sv("prepare-data", tree, tmp_path / "data")
+    write(tree / "José M/day 1", a__wav__txt=["Hello,", "you."], b__ctm=["b 1 0.1 0.2 hi"])
+    assert "these have none: " + str(tree / "Bo/$(x).wav") in refused("prepare-data", tree, tmp_path / "data")
+    options = ["prepare-data", "--file-sessions", tree, tmp_path / "data"]
+    assert f"no transcript for {tree}/Bo/$(x).wav" in refused(*options)
+    sv(*options, "--only=audio")
+    assert not (tmp_path / "data/text").exists()
+    write(tree / "Bo", **{"$(x).txt": []})
+    sv(*options)
+    assert not (tmp_path / "data/words.ctm").exists()  # the other sides would have no timed words
     assert rows(tmp_path / "data/side2session") == [
         ["Bo-$(x)", "Bo-$(x)"],
         ["José_M-day_1-a", "José_M-day_1"],
@@ -26,7 +33,7 @@ def test_folder_tree(tmp_path):
         and "3 recordings at 8000 Hz" in found
     )
     (tmp_path / "data/text").write_text((tmp_path / "data/text").read_text().replace("hi", "ho"))
-    assert "has been edited" in refused("prepare-data", tree, tmp_path / "data")
+    assert "has been edited" in refused(*options)
 
 
 @pytest.mark.parametrize(
@@ -62,6 +69,14 @@ def test_manifests(tmp_path, manifest):
         (["speaker,text", "x,a", "X,b"], "line 3: the speaker 'X' was spelt 'x'"),
         (["who,what", "x,y"], "has no header"),
         (["speaker,audio", "x,touch made |"], "does not exist"),
+        (["speaker,transcript", "x,gone.srt"], "line 2: The transcript file"),
+        (["speaker,transcript", "x,notes.pdf"], "line 2: the transcript 'notes.pdf' names a file of a kind"),
+        (["speaker,text", 'x,"we left', "y,then", 'z,so"'], "line 2: a quotation runs on"),
+        (["speaker,text", "x,a", "y,"], "list.csv, line 3. Add one"),
+        (
+            ["speaker,text,session", "x,a,1", "x,b,"],
+            "list.csv, line 3. Give each one, or give --file-sessions",
+        ),
     ],
 )
 def test_manifest_faults(tmp_path, lines, message):

@@ -1,7 +1,6 @@
 """Corpora in their published layouts."""
 
 import csv
-import gzip
 import logging
 import re
 from collections import Counter, defaultdict
@@ -11,8 +10,9 @@ import polars as pl
 
 from sv_tools.corpora.entries import Entry, as_id, audio_location
 from sv_tools.errors import InputError, some
-from sv_tools.formats import audio, tables
+from sv_tools.formats import tables
 from sv_tools.formats.datadir import GENDERS
+from sv_tools.formats.file_kinds import AUDIO_SUFFIXES
 from sv_tools.formats.trials import read_trials, trials_text
 
 log = logging.getLogger(__name__)
@@ -57,6 +57,10 @@ def librispeech(root: Path) -> list[Entry]:
                     text=text,
                 )
             )
+    if untranscribed := sorted(
+        {str(path.absolute()) for path in root.rglob("*.flac")} - {entry.audio or "" for entry in entries}
+    ):
+        raise InputError(f"No transcript lists {some(untranscribed)}. Unpack the corpus again.")
     return entries
 
 
@@ -146,15 +150,17 @@ def voxceleb(root: Path, trial_list: Path) -> tuple[list[Entry], dict[str, str]]
     """The trial list's files, and as background one file from each of ten videos of every other speaker."""
     trials = read_trials(trial_list).with_columns(pl.col("model", "side").cast(pl.String))
     named = set(trials["model"]) | set(trials["side"])
+    # The lists name WAV files, but VoxCeleb 2 is published as M4A.
+    listed = {name.rpartition(".")[0]: name for name in named}
     files = {
-        "/".join(path.parts[-3:]): path
+        listed.get("/".join(path.with_suffix("").parts[-3:]), "/".join(path.parts[-3:])): path
         for path in _files(root, "id*/*/*")
-        if path.suffix.lower() in audio.SUFFIXES
+        if path.suffix.lower() in AUDIO_SUFFIXES
     }
     if missing := sorted(named - files.keys()):
         raise InputError(
             f"{trial_list} names {len(missing)} files that are not below {root}: {some(missing)}. "
-            "Unpack them there, as WAV."
+            "Unpack them there."
         )
     tested = {name.split("/")[0] for name in named}
     taken: Counter[str] = Counter()
@@ -166,21 +172,21 @@ def voxceleb(root: Path, trial_list: Path) -> tuple[list[Entry], dict[str, str]]
         ):
             taken.update([speaker, f"{speaker}/{video}"])
             entries.append(Entry(as_id(name), speaker, {"session": video}, audio=audio_location(path)))
+    log.info(
+        "Taking %d of %d files: those of the trials, and a sample of the others", len(entries), len(files)
+    )
     return entries, {"protocol/trials": trials_text(trials)}
 
 
 def asterisk(root: Path, prompts: Path) -> list[Entry]:
     """One voice of Asterisk's core sounds, with its `name: text` list. Remarks in brackets are not speech."""
-    content = (
-        gzip.decompress(prompts.read_bytes()).decode("utf-8-sig")
-        if prompts.suffix == ".gz"
-        else tables.read_text(prompts)
-    )
     entries = {}
-    for name, text in re.findall(r"(?m)^([\w/-]+):(.*)$", content):
+    listed = re.findall(r"(?m)^([\w/-]+):(.*)$", tables.read_text(prompts))
+    for name, text in listed:
         spoken = re.sub(r"\(.*?\)|\[.*?\]|<.*?>", "", text)
         if (path := root / f"{name}.wav").exists() and spoken.strip() and not name.startswith("silence"):
             entries[name] = Entry(
                 as_id(name), as_id(root.resolve().name), audio=audio_location(path), text=spoken
             )
+    log.info("Taking the %d of %d prompts that have a recording and words", len(entries), len(listed))
     return list(entries.values())

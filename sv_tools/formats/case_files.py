@@ -159,26 +159,14 @@ class CaseFiles:
                 f"'{self.who}' cannot be picked out. Add an RTTM file or a labelled transcript, "
                 f"or leave out --who."
             )
-        if len(speakers) > 1 and self.spans:
-            speakers = self._speakers_in_spans()
+        if self.spans and (main := conversation.main_speaker(self.spans)):
+            return main
         if len(speakers) > 1:
             raise InputError(
                 f"{conversation.source} holds several speakers: {conversation.listing()}. "
                 f"Choose one with --who."
             )
         return speakers[0] if speakers else None
-
-    def _speakers_in_spans(self) -> list[str]:
-        """The one speaker whose turns the spans cover, but for their edges; or else all the speakers."""
-        conversation = self._conversation
-        seconds = dict.fromkeys(conversation.speakers, 0.0)
-        for turn in conversation.marked if conversation.source == self.marks else conversation.said:
-            if turn.span and turn.speaker:
-                seconds[turn.speaker] += sum(
-                    min(end, 1e6) - start for start, end in time_spans.within(self.spans, turn.span)
-                )
-        main = max(seconds, key=lambda name: seconds[name])
-        return [main] if seconds[main] > 0.9 * sum(seconds.values()) else conversation.speakers
 
     def _rows(self, conversation: Conversation) -> "pl.DataFrame":
         from sv_tools.formats.labels import rows_of

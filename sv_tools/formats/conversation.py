@@ -129,6 +129,15 @@ class Conversation:
                 return in_order[0] if one_in_each else None
         return None
 
+    def main_speaker(self, inside: Sequence[Span]) -> str | None:
+        """The one speaker whose turns these merged spans cover, but for their edges."""
+        seconds: dict[str, float] = defaultdict(float)
+        for turn in self.marked if self.source == self.marks else self.said:
+            if turn.span and turn.speaker:
+                finite = (turn.span[0], min(turn.span[1], turn.span[0] + 3600))
+                seconds[turn.speaker] += sum(end - start for start, end in spans.within(inside, finite))
+        return next((name for name, own in seconds.items() if own > 0.9 * sum(seconds.values())), None)
+
     def _own(self, turns: list[Turn], speaker: str) -> tuple[list[Turn], list[Turn]]:
         """The speaker's turns, and other people's. The two files may spell a name differently."""
         names = speakers_of(turns)
@@ -170,7 +179,7 @@ class Conversation:
         if not (times := [turn.span for turn in own if turn.span]) or len(times) < 0.8 * len(own):
             raise InputError(
                 f"{self.transcript} does not say when {speaker} speaks, so the audio cannot be cut to their "
-                "turns. Add an RTTM file or time stamps, or leave the audio out."
+                "turns. Add an RTTM file or time stamps, or use the transcript alone."
             )
         alone = spans.without(spans.merged(times, _PAUSE), [turn.span for turn in others if turn.span])
         return [(max(start, 0.0), end) for start, end in alone if end - max(start, 0.0) >= _SHORTEST]

@@ -9,10 +9,12 @@ import polars as pl
 
 from sv_tools.errors import InputError, some
 from sv_tools.formats import store, tables
+from sv_tools.formats.channels import channel_letter, channel_number, counts_from_zero
 from sv_tools.formats.markup import SIGN_OF_MARKUP, typed_turns
 from sv_tools.formats.turns import Turn, speakers_of
 
 GENDERS = {"m": "m", "male": "m", "man": "m", "f": "f", "female": "f", "woman": "f"}
+SESSIONS_UNKNOWN = "sessions-unknown"  # a file by which prepare-data says that a recording may be a piece
 
 
 @dataclass
@@ -56,6 +58,12 @@ class DataDir:
             self._covering(name, table, set(self.speakers), "sides")
         return {side: table[side] for side in self.speakers if side in table}
 
+    @property
+    def states_sessions(self) -> bool:
+        """Whether it says which sides share a session, or shows it by holding whole recordings or calls."""
+        shows_them = self.has("segments") or self.has("reco2file_and_channel")
+        return self.has("side2session") or (shows_them and not self.has(SESSIONS_UNKNOWN))
+
     def label_names(self) -> list[str]:
         found = {
             path.name.removeprefix("side2") for path in self.path.glob("side2*") if path.name.isidentifier()
@@ -83,7 +91,24 @@ class DataDir:
         if not self.has("reco2file_and_channel"):
             return {}
         table = tables.read_table(self.path / "reco2file_and_channel", "recording", "file", "channel")
-        return {recording: (file, channel) for _, recording, file, channel in table.iter_rows()}
+        from_zero = counts_from_zero(table["channel"])
+        return {
+            recording: (
+                file,
+                channel_letter(number)
+                if from_zero and (number := channel_number(channel, from_zero=True)) is not None
+                else channel,
+            )
+            for _, recording, file, channel in table.iter_rows()
+        }
+
+    @cached_property
+    def channels_count_from_zero(self) -> bool:
+        """Whether `reco2file_and_channel` has the channels 0 and 1, which `channels` gives as A and B."""
+        path = self.path / "reco2file_and_channel"
+        return path.exists() and counts_from_zero(
+            tables.read_table(path, "recording", "file", "channel")["channel"]
+        )
 
     @cached_property
     def audio(self) -> dict[str, str]:
@@ -98,6 +123,7 @@ class DataDir:
         part.channels = {
             name: self.channels[name] for name in part.recordings.values() if name in self.channels
         }
+        part.channels_count_from_zero = self.channels_count_from_zero
         return part
 
     def transcripts(self, lines: pl.DataFrame | None = None) -> pl.DataFrame:

@@ -28,7 +28,7 @@ SCHEMA = pl.Schema(
         "stretch": pl.UInt32(),
     }
 )
-_LEAST_TIMED = 0.8  # the share of a transcript's words that must have times, for it to count as timed
+LEAST_TIMED = 0.8  # the share of a transcript's words that must have times, for it to count as timed
 
 
 def rows_of(turns: Sequence[Turn], name: str) -> pl.DataFrame:
@@ -49,7 +49,7 @@ def timed_rows(rows: pl.DataFrame) -> pl.DataFrame | None:
     timed = rows.drop_nulls("start")
     return (
         timed.with_columns(stretch=pl.lit(0, pl.UInt32))
-        if timed.height >= _LEAST_TIMED * rows.height
+        if timed.height >= LEAST_TIMED * rows.height
         else None
     )
 

@@ -68,15 +68,18 @@ def to_tokens(rows: pl.DataFrame, sides: Sequence[str], *, words: bool) -> Token
 def _recordings(data: DataDir, rows: pl.DataFrame, source: Path) -> pl.DataFrame:
     """The rows with their `recording`, and with times from its start."""
 
-    def channel(name: str) -> object:
-        return name if (number := channel_number(name)) is None else number
+    pairs = set(rows.select("file", "channel").unique().iter_rows())
+
+    def channel(name: str, from_zero: bool = False) -> object:
+        return name if (number := channel_number(name, from_zero=from_zero)) is None else number
 
     calls = {(file, channel(name)): recording for recording, (file, name) in data.channels.items()}
     recordings = set(data.utterances["recording"])
     places: list[tuple[object, ...]] = []
     utterances: dict[str, tuple[object, ...]] = {}
-    for file, name in rows.select("file", "channel").unique().iter_rows():
-        if (recording := calls.get((file, channel(name)), file)) in recordings:
+    for file, name in sorted(pairs):
+        from_zero = (file, "0") in pairs or data.channels_count_from_zero
+        if (recording := calls.get((file, channel(name, from_zero)), file)) in recordings:
             places.append((file, name, recording, 0.0))
             continue
         utterances = utterances or {
@@ -108,6 +111,14 @@ def with_segments(data: DataDir, rows: pl.DataFrame, source: Path) -> pl.DataFra
     rows, segments = _recordings(data, rows, source), data.utterances
     if rows["start"].null_count():
         by = "utterance" if rows["file"].is_in(segments["utterance"].implode()).all() else "recording"
+        shared = segments.filter(
+            pl.col("side").n_unique().over(by) > 1, pl.col(by).is_in(rows["file"].unique().implode())
+        )
+        if shared.height:
+            raise InputError(
+                f"{source} has tokens with no times for {some(shared[by].unique().sort())}, in which several "
+                "people speak. Give a file for each utterance, or let prepare-data make the sides."
+            )
         owners = segments.select("side", file=by, utterance="utterance").unique(
             "file", keep="first", maintain_order=True
         )
