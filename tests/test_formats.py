@@ -10,7 +10,7 @@ from helpers import SHARED, bursts, needs_shared, refused, rows, shell, sv, writ
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sv_tools.corpora.own import from_manifest
+from sv_tools.corpora.manifest import from_manifest
 from sv_tools.errors import InputError
 from sv_tools.formats import kaldi, labels, tables, words
 from sv_tools.formats.audio import Source, stream_audio

@@ -13,12 +13,10 @@ _ROUNDING = 0.05  # some recognisers give a token with no length a few frames be
 
 def ctm_blocks(path: Path) -> Iterator[pl.DataFrame]:
     """Confidences and `;tags` are ignored, and of NIST's alternatives the first is taken."""
-    mark, alternatives, in_later = pl.col("4").str.to_uppercase(), False, False
+    mark, alternatives, in_later = pl.col("token").str.to_uppercase(), False, False
     state = pl.when(mark == "<ALT>").then(True).when(mark.is_in(["<ALT_BEGIN>", "<ALT_END>"])).then(False)
-    for rows in tables.field_blocks(path, 5):
-        short = rows.filter(pl.col("4").is_null())
-        tables.refuse(path, short, "expected 'file channel start duration token', as in CTM.")
-        alternatives |= (rows["2"] == "*").any()
+    for rows in tables.named_blocks(path, ("file", "channel", "start", "duration", "token"), more=True):
+        alternatives |= (rows["start"] == "*").any()
         if alternatives and rows.height:
             later = rows.select(state.forward_fill().fill_null(in_later)).to_series()
             rows, in_later = rows.filter(~later, state.is_null(), mark != "@"), later[-1]
@@ -26,7 +24,6 @@ def ctm_blocks(path: Path) -> Iterator[pl.DataFrame]:
 
 
 def _ctm_rows(path: Path, rows: pl.DataFrame) -> pl.DataFrame:
-    rows = rows.rename({"0": "file", "1": "channel", "2": "start", "3": "duration", "4": "token"})
     rows = tables.with_numbers(path, rows, "start", "duration")
     tables.refuse(
         path, rows.filter(pl.col("duration") < -_ROUNDING), "the duration {duration} is negative. Correct it."

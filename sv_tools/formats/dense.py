@@ -3,12 +3,18 @@
 import zipfile
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sv_tools.arrays import Array, Arrays
-from sv_tools.errors import InputError
+from sv_tools.errors import InputError, some
 from sv_tools.formats import kaldi
+from sv_tools.formats.texts import shortened
+from sv_tools.memory import require_memory
+
+if TYPE_CHECKING:
+    from sv_tools.formats.datadir import DataDir
 
 
 def write_shard(folder: Path, name: str, shard: int, entries: Iterable[tuple[str, Array]]) -> Arrays:
@@ -29,6 +35,9 @@ def script_file(output: Path, index: Arrays) -> dict[str, str]:
 
 def _read_npz(path: Path) -> list[tuple[str, Array]]:
     try:
+        with zipfile.ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+        require_memory(2.0 * size, f"Reading {path}", "Ask for more memory, or save it as a Kaldi archive.")
         with np.load(path, allow_pickle=False) as stored:
             arrays = dict(stored)
         names = [array for array in arrays.values() if array.dtype.kind in "US"]
@@ -60,8 +69,26 @@ def read_foreign(path: Path) -> dict[str, Array]:
             "holds NaN or infinite values": not np.isfinite(vector).all(),
         }
         if problem := next((problem for problem, found in problems.items() if found), None):
-            raise InputError(f"{path}: the vector '{key}' {problem}. Correct or remove it.")
+            raise InputError(f"{path}: the vector '{shortened(key)}' {problem}. Correct or remove it.")
         vectors[key] = vector
     if not vectors:
         raise InputError(f"{path} holds no vectors.")
     return vectors
+
+
+def read_embeddings(data: "DataDir") -> tuple[dict[str, Array], dict[str, list[str]]]:
+    """A data directory's vectors by id, and each side's ids: its own, or else those of all its utterances."""
+    is_npz = data.has("embeddings.npz") and not data.has("embeddings.scp")
+    path = data.require("embeddings.npz" if is_npz else "embeddings.scp", "the embedding system")
+    vectors = read_foreign(path)
+    grouped = data.utterances.group_by("side", maintain_order=True).agg("utterance").iter_rows()
+    members = {side: [side] if side in vectors else names for side, names in grouped}
+    if missing := [name for names in members.values() for name in names if name not in vectors]:
+        if len(missing) == sum(map(len, members.values())):
+            raise InputError(
+                f"{path} has no vector for any side or utterance, such as '{missing[0]}'. Use the same ids."
+            )
+        raise InputError(
+            f"{path} has no vector for {some(missing)}. Compute them, or remove them from utt2spk."
+        )
+    return vectors, members

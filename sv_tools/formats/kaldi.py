@@ -8,6 +8,7 @@ import numpy as np
 
 from sv_tools.arrays import Array
 from sv_tools.errors import InputError
+from sv_tools.formats import texts
 
 
 def is_specifier(name: str) -> bool:
@@ -25,8 +26,29 @@ def specifier_of(path: Path) -> str:
 def _unreadable(place: str, error: Exception) -> InputError:
     reason = " ".join(str(error).split("[E]")[-1].split())
     return InputError(
-        f"{place} is missing, truncated or of another type ({reason}). Check the path, or write it again."
+        f"{place} is missing, truncated or of another type ({texts.shortened(reason, 500)}). "
+        f"Check the path, or write it again."
     )
+
+
+def _require_offset(key: str, location: str) -> None:
+    """A script file may name a file of one matrix, but an archive only with the place of the entry."""
+    if re.search(r"(:\d+|\]|\|)$", location) or len(location) > 4096 or not Path(location).is_file():
+        return
+    with Path(location).open("rb") as file:
+        if re.match(rb"[^\s\0\[]+ +(\0B|\[)", file.read(1024)):
+            raise InputError(
+                f"The entry of '{key}' names the archive {location}, and lacks its ':offset'. "
+                "Write the script file with copy-feats, to ark,scp:NAME.ark,NAME.scp."
+            )
+
+
+def _check_script(specifier: str) -> None:
+    kinds, _, place = specifier.partition(":")
+    if "scp" in kinds.split(",") and Path(place).is_file():
+        for line in texts.read_text(Path(place)).splitlines():
+            if len(fields := line.split(None, 1)) == 2:
+                _require_offset(texts.shortened(fields[0]), fields[1].strip())
 
 
 def _finite(place: str, key: str, values: Array) -> Array:
@@ -40,6 +62,7 @@ def read_table(specifier: str, *, vectors: bool) -> Iterator[tuple[str, Array]]:
     # The library's public readers just stop at a damaged entry, and drop the verdict that closing gives.
     from kaldi_native_io.table_types import _SequentialFloatMatrixReader, _SequentialFloatVectorReader
 
+    _check_script(specifier)
     try:
         reader = (_SequentialFloatVectorReader if vectors else _SequentialFloatMatrixReader)(specifier)
         try:
@@ -58,6 +81,7 @@ def read_entry(key: str, location: str, *, vector: bool = False) -> Array:
     """The matrix or vector at a script file's `archive:offset[range]`."""
     import kaldi_native_io as kio
 
+    _require_offset(key, location)
     try:
         stored = (kio.FloatVector if vector else kio.FloatMatrix).read(location)
         return _finite(location, key, np.array(stored.numpy()))

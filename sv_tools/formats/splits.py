@@ -14,6 +14,7 @@ import polars as pl
 from sv_tools.errors import InputError
 from sv_tools.formats import tables
 from sv_tools.formats.datadir import DataDir, read_data_dir
+from sv_tools.formats.layouts import ids_hold
 from sv_tools.formats.trials import read_trials
 
 
@@ -21,8 +22,41 @@ def read_enrolments(path: Path) -> pl.DataFrame:
     """Rows of line, model and side. A model's sides may be on one line or on several."""
     lines = tables.read_keyed_lines(path, "model", "side", repeats=True)
     tables.refuse(path, lines.filter(side=""), "the model '{model}' has no sides. List them after its name.")
-    rows = lines.with_columns(pl.col("side").str.extract_all(r"[^\s,]+")).explode("side")
+    side = r"\S+" if ids_hold(path, ",") else r"[^\s,]+"
+    rows = lines.with_columns(pl.col("side").str.extract_all(side)).explode("side")
     return rows.unique(["model", "side"], keep="first", maintain_order=True)
+
+
+def given_enrolments(data: DataDir, trials: pl.DataFrame) -> tuple[Path, pl.DataFrame]:
+    """The enrolments of a data directory's own protocol, and the file whose lines they are.
+
+    VoicePrivacy's `enrolls` lists utterances, and a model is a speaker. With neither that nor `enroll`, as
+    for VoxCeleb, a model is named after its one side.
+    """
+    folder = data.path / "protocol"
+    if (folder / "enroll").exists():
+        return folder / "enroll", read_enrolments(folder / "enroll")
+    if (folder / "enrolls").exists():
+        return folder / "enrolls", _enrolled_by_speaker(folder / "enrolls", data)
+    rows = trials.unique("model", keep="first").select("line", pl.col("model").cast(pl.String))
+    speakers = list(set(data.speakers.values()) - data.speakers.keys())
+    tables.refuse(
+        folder / "trials",
+        rows.filter(pl.col("model").is_in(speakers)),
+        "the model '{model}' is a speaker, and nothing says which sides enrol it. "
+        "Add protocol/enroll, with lines of 'model side...'.",
+    )
+    return folder / "trials", rows.with_columns(side="model")
+
+
+def _enrolled_by_speaker(path: Path, data: DataDir) -> pl.DataFrame:
+    listed = tables.read_keyed_lines(path, "utterance", "rest")
+    unknown = listed.join(data.utterances, on="utterance", how="anti")
+    tables.refuse(path, unknown, "'{utterance}' is not in utt2spk. Correct the id, or remove the line.")
+    rows = listed.join(data.utterances, on="utterance", maintain_order="left")
+    return rows.select("line", model="speaker", side="side").unique(
+        ["model", "side"], keep="first", maintain_order=True
+    )
 
 
 def sides_by_model(enrolments: pl.DataFrame) -> dict[str, list[str]]:
@@ -105,6 +139,8 @@ class Conditions:
         """Model -> sides. With no `enroll` file, as for VoxCeleb, a model is named after its one side."""
         if (path := self.protocol / "enroll").exists():
             return sides_by_model(read_enrolments(path))
+        if self.data and (path := self.protocol / "enrolls").exists():
+            return sides_by_model(_enrolled_by_speaker(path, self.data))
         return {side: [side] for side in self.labels("spk")}
 
     def model_folds(self) -> dict[str, int]:

@@ -110,7 +110,10 @@ def _text_source(data: DataDir) -> TokenSource:
         return to_tokens(rows.rename({"file": "side"}), sides, words=True)
 
     return TokenSource(
-        lambda: tables.keyed_line_blocks(data.path / "text", "file", "text"),
+        lambda: (
+            block.rename({"utterance": "file"})
+            for block in tables.keyed_line_blocks(data.path / "text", "utterance", "text")
+        ),
         build,
         data.utterances.select("side", group="side", file="utterance"),
         (data.path / "text").stat().st_size / _BYTES_A_WORD,

@@ -1,7 +1,6 @@
-"""Trial lists and score files: Kaldi's, VoxCeleb's, and NIST's with a header."""
+"""Trial lists and score files: Kaldi's, VoxCeleb's, SpeechBrain's, NIST's, and any with a header."""
 
 import logging
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,99 +11,49 @@ import polars as pl
 from sv_tools.arrays import Array
 from sv_tools.errors import InputError, some
 from sv_tools.formats import store, tables
+from sv_tools.formats.layouts import column_name
+from sv_tools.formats.trial_columns import LABELS, columns_of
 from sv_tools.memory import require_memory
 
 log = logging.getLogger(__name__)
 
-_LABELS = dict.fromkeys(["target", "tgt", "true", "1"], True) | dict.fromkeys(
-    ["nontarget", "non-target", "non_target", "imp", "impostor", "false", "0"], False
-)
-_ROLES = {
-    "model": "model enrol enroll enrolment enrollment speaker spk",
-    "side": "segment test utterance utt recording file side",
-    "target": "targettype target_type label key type target",
-    "score": "score llr",
-}
+
+def _is_label(column: pl.Expr) -> pl.Expr:
+    return column.str.to_lowercase().is_in(list(LABELS))
 
 
-def _header_columns(path: Path, header: Sequence[str], value: str) -> list[int]:
-    """Where the model, the test side and the value are; then, in NIST's files, the test's channel."""
-    names = [re.sub(r"[ _-]?id$", "", name) for name in header]
-    columns = []
-    for role in ("model", "side", value):
-        found = [names.index(name) for name in _ROLES[role].split() if name in names]
-        if not found:
-            raise InputError(
-                f"{path}: the header has no column for the {role}. Name one '{_ROLES[role].split()[0]}'."
-            )
-        columns.append(found[0])
-    return [*columns, names.index("side")] if {"side", "segment"} <= set(names) else columns
-
-
-def _is_label(column: pl.Series) -> pl.Series:
-    return column.str.to_lowercase().is_in(list(_LABELS))
-
-
-def _is_number(column: pl.Series) -> pl.Series:
-    return column.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).is_not_null()
-
-
-def _guess_columns(path: Path, block: pl.DataFrame, value: str) -> list[int]:
-    fits = _is_label if value == "target" else _is_number
-    first, last = (fits(block[column].head(1000)).fill_null(False).sum() for column in "02")
-    if value == "target" and first == last > 0 and block["2"].head(1000).is_in(["0", "1"]).all():
-        raise InputError(
-            f"{path}: both the first and the last column could be the label. "
-            "Add a header such as 'model side label'."
-        )
-    # Where both are numbers, a fraction marks the score: ids are whole.
-    fractions = [block[column].head(1000).str.contains(r"[.,]").any() for column in "02"]
-    return (
-        [1, 2, 0]
-        if first > last or (first == last and value == "score" and fractions == [True, False])
-        else [0, 1, 2]
-    )
-
-
-def _read(path: Path, value: str, convert: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.DataFrame:
-    header = tables.header_of(path)
+def _read(
+    path: Path, value: str, convert: Callable[[pl.DataFrame], pl.DataFrame], conditions: Sequence[str] = ()
+) -> pl.DataFrame:
     require_memory(
         2.0 * path.stat().st_size, f"Reading {path}", "Ask for more (--mem), or divide the trials."
     )
-    columns = _header_columns(path, header, value) if header else None
+    columns = columns_of(path, value)
+    model, side, given = (pl.col(str(place)) for place in (columns.model, columns.side, columns.value))
+    faulty = model.is_null() | side.is_null() | given.is_null() | pl.col(str(columns.width)).is_not_null()
+    if columns.spare_label is not None:
+        faulty |= ~_is_label(pl.col(str(columns.spare_label))).fill_null(True)
+    if columns.channel is not None:
+        channel = pl.col(str(columns.channel)).str.to_lowercase()
+        faulty |= channel.is_null()
+        side = pl.when(channel == "a").then(side).otherwise(side + ":" + channel)
+    wanted = {
+        f"by {name}": pl.col(str(columns.conditions[column_name(name)]))
+        .fill_null("unknown")
+        .cast(pl.Categorical)
+        for name in conditions
+        if column_name(name) in columns.conditions
+    }
+    problem = f"expected the fields 'model side {value}'. For other layouts, add a header that names them."
+    if columns.layout.header:
+        problem = "expected the fields that the header names. Correct the line."
     frames = []
-    for block in tables.field_blocks(path, max(len(header), 3) + 1):
+    for block in tables.field_blocks(path, columns.layout, columns.width + 1):
         if block.is_empty():
             continue
-        columns = columns or _guess_columns(path, block, value)
-        faulty = pl.any_horizontal(pl.col(str(column)).is_null() for column in columns)
-        if not header:  # a fourth field may only be the label, which some tools copy beside the score
-            faulty |= pl.col("3").is_not_null() & ~(
-                pl.col("3").str.to_lowercase().is_in(list(_LABELS)) & (value == "score")
-            )
-        tables.refuse(
-            path,
-            block.filter(faulty),
-            f"expected the fields 'model side {value}'. "
-            "For other layouts, add a header that names the columns.",
-        )
-        model, side, given, *channel = (pl.col(str(column)) for column in columns)
-        if channel:
-            side = (
-                pl.when(channel[0].str.to_lowercase() == "a")
-                .then(side)
-                .otherwise(side + ":" + channel[0].str.to_lowercase())
-            )
-        frames.append(
-            convert(
-                block.select(
-                    "line",
-                    model.cast(pl.Categorical).alias("model"),
-                    side.cast(pl.Categorical).alias("side"),
-                    given.alias(value),
-                )
-            )
-        )
+        tables.refuse(path, block.filter(faulty), problem)
+        ids = {"model": model.cast(pl.Categorical), "side": side.cast(pl.Categorical)}
+        frames.append(convert(block.select("line", **ids, **{value: given}, **wanted)))
     if not frames:
         raise InputError(f"{path} is empty. It needs one 'model side {value}' line a trial.")
     return _without_repeats(path, pl.concat(frames, rechunk=True), value)
@@ -145,12 +94,17 @@ def _without_repeats(path: Path, frame: pl.DataFrame, value: str) -> pl.DataFram
     return frame
 
 
-def read_trials(path: Path) -> pl.DataFrame:
-    """Rows of line, model, side and target."""
+def key_conditions(path: Path) -> list[str]:
+    """The columns of a trial list that can divide its trials. With no header they are `c1`, `c2`, ..."""
+    return list(columns_of(path, "target").conditions)
+
+
+def read_trials(path: Path, conditions: Sequence[str] = ()) -> pl.DataFrame:
+    """Rows of line, model, side and target, and `by NAME` for each of `conditions` that the file has."""
 
     def convert(block: pl.DataFrame) -> pl.DataFrame:
         typed = block["target"].unique()
-        unknown = typed.filter(~_is_label(typed)).implode()
+        unknown = typed.filter(~typed.str.to_lowercase().is_in(list(LABELS))).implode()
         if len(unknown[0]):
             tables.refuse(
                 path,
@@ -159,11 +113,11 @@ def read_trials(path: Path) -> pl.DataFrame:
             )
         return block.with_columns(
             pl.any_horizontal(
-                False, *(pl.col("target") == label for label in typed if _LABELS[label.lower()])
+                False, *(pl.col("target") == label for label in typed if LABELS[label.lower()])
             ).alias("target")
         )
 
-    return _read(path, "target", convert)
+    return _read(path, "target", convert, conditions)
 
 
 def _sorted_text(trials: pl.DataFrame, values: pl.Series, decimals: int | None = None) -> str:
