@@ -9,7 +9,7 @@ TURNS = [("Anna", 0, 2, "We left early"), ("Tom", 2, 4, "Où ça"), ("Anna", 4, 
 
 def timed_words(turn):
     _, start, end, text = turn
-    step = (end - start) / 4
+    step = (end - start) / max(4, len(text.split()))
     return [(word, start + at * step, start + (at + 1) * step) for at, word in enumerate(text.split())]
 
 
