@@ -21,6 +21,8 @@ def test_folder_tree(tmp_path):
     sv(*options, "--only=audio")
     assert not (tmp_path / "data/text").exists()
     write(tree / "Bo", **{"$(x).txt": []})
+    assert "$(x).txt has no words" in refused(*options)
+    write(tree / "Bo", **{"$(x).txt": ["No."]})
     sv(*options)
     assert not (tmp_path / "data/words.ctm").exists()  # the other sides would have no timed words
     assert rows(tmp_path / "data/side2session") == [
@@ -29,7 +31,7 @@ def test_folder_tree(tmp_path):
         ["José_M-day_1-b", "José_M-day_1"],
     ]
     assert (
-        "text: 3 words" in (found := sv("validate-data", tmp_path / "data"))
+        "text: 4 words" in (found := sv("validate-data", tmp_path / "data"))
         and "3 recordings at 8000 Hz" in found
     )
     (tmp_path / "data/text").write_text((tmp_path / "data/text").read_text().replace("hi", "ho"))

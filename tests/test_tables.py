@@ -39,6 +39,12 @@ def test_only_the_text_column_is_text(tmp_path):
     assert "spaces alone do not show where the text begins" in refused("list-terms", tmp_path)
 
 
+def test_words_are_not_taken_for_a_header(tmp_path):
+    lines = ['a the "text" of the file', "b1 so, text, file, and so on"]
+    found = tables.read_keyed_lines(write(tmp_path, text=lines) / "text", "utterance", "text")
+    assert [f"{key} {text}" for _, key, text in found.rows()] == lines
+
+
 def test_ids_with_commas(tmp_path):
     write(tmp_path, utt2spk=["Lee,K-1 Lee,K", "Lee,K-2 Lee,K"], text=["Lee,K-1 we left", "Lee,K-2 no"])
     tokens = token_source(tmp_path).whole()

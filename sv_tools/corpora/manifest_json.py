@@ -27,7 +27,7 @@ def _items(path: Path, text: str) -> Iterator[tuple[str, Any]]:
     is_lines = (
         opening.startswith("{") and opening.endswith("}") and not re.match(r'\{\s*"[^"]*"\s*:\s*\{', opening)
     )
-    if is_lines or ".jsonl" in path.suffixes:
+    if is_lines or (opening.startswith("{") and ".jsonl" in path.suffixes):
         for number, line in enumerate(lines, 1):
             if len(line) > texts.LONGEST_LINE:
                 raise texts.line_too_long(path, number)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from sv_tools.errors import InputError, some
 from sv_tools.formats import texts
+from sv_tools.formats.layouts import is_comment
 
 log = logging.getLogger(__name__)
 
@@ -142,7 +143,10 @@ def _rows(path: Path, number: int, header: list[str], records: list[Record], del
             if cells[place : place + 1] not in ([], [""])
         }
         # `#12` numbers an exhibit, and `# a.wav` is a row that was switched off.
-        if cells[0].startswith("#") and not (re.match(r"#\S*\d", cells[0]) and len(own) > 1):
+        is_data = len(own) > 1 and (
+            not is_comment(cells[0]) or 0 not in places.values() or places.get("id") == 0
+        )
+        if cells[0].startswith("#") and not (is_data and not cells[0].startswith("# ")):
             commented += [line] if len(own) > 1 else []
             continue
         if any(cells[len(header) :]):

@@ -148,7 +148,12 @@ class RecordingFiles:
         if self.transcript is None or self.reading.only == "audio":
             return None
         turns = self.conversation.words_of(label)
-        if self.span and turns and all(turn.span for turn in turns):
+        if not _count_words(turns):
+            raise InputError(
+                f"{self.transcript} has no words{f' of {label}' if label else ''}. "
+                "Correct it, leave the recording out, or give --only audio."
+            )
+        if self.span and all(turn.span for turn in turns):
             if not (turns := select(self.transcript, turns, [self.span], None)):
                 raise InputError(
                     f"{self.transcript} has no words between this row's start and end. "

@@ -6,10 +6,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import polars as pl
+
 from sv_tools.errors import InputError, some
 from sv_tools.formats.texts import LONGEST_LINE, shortened
 
-COMMENT = r"#(?:[^0-9]|$)|;;"  # `#12` is an id
+# `#12` is an id, and `#N/A` is a spreadsheet's failed cell.
+_COMMENT = r"^(?:#(?:[^0-9]|$)|;;|sep=.?$)"
+_FAILED_CELL = r"^#(?:N/A|[A-Z/0]+[!?])"
 # A row that consists of these words alone is a header.
 _HEADER_WORDS = frozenset(
     """audio begin channel command conf confidence conversation dur duration end enrol enroll enrollment
@@ -46,8 +50,19 @@ class Layout:
     sample: Sequence[Sequence[str]] = ()  # the first rows' fields
 
 
+def is_comment(text: str) -> bool:
+    return bool(re.match(_COMMENT, text)) and not re.match(_FAILED_CELL, text)
+
+
+def comment_in(column: str) -> pl.Expr:
+    """`is_comment`, for a frame's rows."""
+    return (pl.col(column).str.contains(_COMMENT) & ~pl.col(column).str.contains(_FAILED_CELL)).fill_null(
+        False
+    )
+
+
 def is_row(line: str) -> bool:
-    return bool(line.strip(' \t\n,;"')) and not re.match(COMMENT, line.lstrip())
+    return bool(line.strip(' \t\n,;"')) and not is_comment(line.lstrip())
 
 
 def split(line: str, delimiter: str | None) -> list[str]:
@@ -140,10 +155,14 @@ def layout_of(
                 continue
             header = [column_name(field) for field in split(line, delimiter)]
             named = list(filter(None, header))
+            # A transcript's words may well include `text` and `file`, but its line opens with an id.
+            may_have_others = not free_text or (
+                delimiter in ("\t", ";", ",") and re.fullmatch(r"[a-z]*(_[a-z]+)?", header[0])
+            )
             if len(named) > 1 and (
                 all(name in _HEADER_WORDS for name in named)
                 or (is_header and is_header(header, delimiter))
-                or ((delimiter or not free_text) and _named_places(header, names, spares=False))
+                or (may_have_others and _named_places(header, names, spares=False))
             ):
                 if delimiter == "\t" and below and not any("\t" in later for later in below):
                     delimiter = None

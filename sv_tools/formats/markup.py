@@ -18,11 +18,16 @@ from sv_tools.formats.speaker_labels import NAME, take_labels
 from sv_tools.formats.turns import Turn
 
 # Text without a match has no mark-up. Polars takes this pattern too, and passes over a clean corpus.
-SIGN_OF_MARKUP = (
-    r"[：\t→]|[0-9]:[0-9]|\]:|&#?[a-zA-Z0-9]+;|->|>>|<[^/]|</[^s]|</s[^>]|\{\\|\[_|[0-9]\.[0-9]+s? ?[\])]"
-    r"|WEBVTT|[Ss]peaker[ _-]?[0-9A-Z]|SPEAKER|[Ss]pk|SPK|(?:Page|PAGE) [0-9]"
-    r"|(?:^|</s>) *(?:(?:[^ :]+ +){0,7}[^ :]*:|[\[(#]?[0-9]|Q[.) ]|[\[(][A-Z]"
-    r"|[A-Z][^ ]*(?: [A-Z0-9][^ ]*)? [-–—] )"
+SIGN_OF_MARKUP = "|".join(
+    [
+        r"[：\t→\x1b\xa0]|->|>>|\]:|[0-9]:[0-9]|[0-9]\.[0-9]+s? ?[\])]",
+        r"&#?[a-zA-Z0-9]+;|<[^/]|</[^s]|</s[^>]|\{\\|\[_",
+        r"WEBVTT|[Ss]peaker[ _-]?[0-9A-Z]|SPEAKER|[Ss]pk|SPK|(?:Page|PAGE) [0-9]",
+        # How a line may open: with a label, a number, or a name and a dash.
+        r"(?:^|</s>) *(?:(?:[^ :]+ +){0,7}[^ :]*:|Q[.) ]|[\[(][A-Z]|[\[(#]?[0-9])",
+        r"(?:^|</s>) *[A-Z][^ ]*(?: [A-Z0-9][^ ]*)? [-–—] ",
+        r"^(?:[A-Z][^ ]*(?: [A-Z][^ ]*){0,2} </s> [^<]+</s> ){2}",  # names on lines of their own
+    ]
 )
 
 _CLOCK = r"\d{1,3}(?::\d{1,2}){1,3}(?:[.,]\d{1,9})?"
@@ -47,15 +52,15 @@ _NUMBER = re.compile(r"[\[(#]?(\d{1,6})(?:[\]).:|]+(?!\d)|(?=\s|$))\s*")
 _PAGE = re.compile(r"(?:Page|PAGE) \d+(?: (?:of|OF) \d+)?|WEBVTT\b.*")
 _STYLE = re.compile(
     r"(?i)</?(?:[biup]|c|em|strong|font|span|div|br|lang|ruby|rt)(?:[.\s][^<>]{0,200})?/?>|</v>"
-    r"|\{\\[^{}]{0,200}\}|<\|[^<>]{0,40}\|>|\[_[A-Z]+_\d*\]"
+    r"|\{\\[^{}]{0,200}\}|<\|[^<>]{0,40}\|>|\[_[A-Z]+_\d*\]|\x1b\[[\d;]*m"
 )
 _STRETCH_MARK = re.compile(r"(?i)(?<!\S)</?s>(?!\S)")
 _SIGN = re.compile(SIGN_OF_MARKUP)
 
 
 def without_styles(text: str) -> str:
-    """Without HTML's and subtitles' style tags, and recognisers' control tokens."""
-    if "<" in text or "{" in text or "[_" in text:
+    """Without HTML's and subtitles' style tags, and recognisers' control tokens and colours."""
+    if "<" in text or "{" in text or "[" in text:
         text = _STYLE.sub(lambda tag: " " if re.match(r"(?i)</?(br|p|div)|<\||\[", tag[0]) else "", text)
     return re.sub(r"&#?\w{1,8};", lambda entity: html.unescape(entity[0]), text) if "&" in text else text
 
@@ -177,11 +182,10 @@ def typed_turns(lines: Sequence[str]) -> list[Turn]:
         for part in (_STRETCH_MARK.split(line) if "<" in line else [line])
         if (text := part.strip())
     ]
-    opens_with_name = bool(turns) and turns[0].text.istitle()
-    if not opens_with_name and not any(_SIGN.search(line.strip()) for line in lines):
+    if not _SIGN.search(" </s> ".join(turn.text for turn in turns)):
         return turns
     for turn in turns:
-        turn.text = without_styles(turn.text).strip()
+        turn.text = without_styles(turn.text).replace("\u00a0", " ").strip()
     turns = [turn for turn in turns if turn.text and not _PAGE.fullmatch(turn.text)]
     _take_numbering(turns)
     turns = [turn for turn in turns if turn.text]

@@ -78,13 +78,13 @@ def _names_on_their_own_lines(lines: list[Turn]) -> list[_Label | None]:
 
 def _candidates(lines: list[Turn]) -> list[_Label | None]:
     """What could be a label at the start of each line."""
+    if alone := _names_on_their_own_lines(lines):
+        return alone
     found = [_candidate(line.text) for line in lines]
     if any(line.text.startswith("Q") for line in lines):
         examined = [_label(_QUESTION_OR_ANSWER.match(line.text), certain=True) for line in lines]
         if {label.name for label in examined if label} == {"Q", "A"}:
             found = [label or other for label, other in zip(found, examined, strict=True)]
-    if not any(found) and (alone := _names_on_their_own_lines(lines)):
-        return alone
     if len(lines) > 1 and not any(found) and any(_WITHOUT_COLON.match(line.text) for line in lines[:3]):
         bare = [_label(_WITHOUT_COLON.match(line.text)) for line in lines]
         bare = [label if label and not _EVENTS.search(label.name) else None for label in bare]

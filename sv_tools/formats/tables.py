@@ -15,7 +15,7 @@ import polars as pl
 
 from sv_tools.errors import InputError
 from sv_tools.formats import texts
-from sv_tools.formats.layouts import COMMENT, Layout, is_row, layout_of, places_in, split
+from sv_tools.formats.layouts import Layout, comment_in, is_comment, is_row, layout_of, places_in, split
 from sv_tools.formats.texts import read_text as read_text
 
 _BLOCK = texts.LONGEST_LINE
@@ -96,8 +96,8 @@ def field_blocks(path: Path, layout: Layout, width: int) -> Iterator[pl.DataFram
             row_index_offset=first,
         )
         frame = frame.filter(pl.any_horizontal(pl.col(*schema).is_not_null()))
-        if "#" in block or ";;" in block:
-            frame = frame.filter(~pl.col("0").str.contains(f"^(?:{COMMENT})").fill_null(False))
+        if "#" in block or ";;" in block or block.startswith("sep="):
+            frame = frame.filter(~comment_in("0"))
         _refuse_long(path, frame, schema)
         yield frame
 
@@ -177,7 +177,7 @@ def _key_and_rest(path: Path, layout: Layout, first: int, block: str, places: Se
     """A delimited block's lines as `key rest`. A last column may hold the delimiter with no quotes."""
     lines = []
     for number, line in enumerate(_celled(path, block, layout).split("\n"), first):
-        cells = line.split(_CELL_END) if line.strip(_CELL_END) and not re.match(COMMENT, line) else [""]
+        cells = line.split(_CELL_END) if line.strip(_CELL_END) and not is_comment(line) else [""]
         if cells == [""]:
             lines.append("")
             continue
@@ -212,7 +212,7 @@ def keyed_line_blocks(path: Path, key: str, rest: str) -> Iterator[pl.DataFrame]
         lines = pl.Series("text", text).to_frame().with_row_index("line", first)
         parts = pl.col("text").str.strip_chars().str.replace(r"\s+", " ").str.splitn(" ", 2)
         frame = lines.select("line", parts.struct.rename_fields([key, rest])).unnest("text")
-        frame = frame.filter(~pl.col(key).str.contains(f"^(?:{COMMENT}|$)"))
+        frame = frame.filter(pl.col(key) != "", ~comment_in(key))
         _refuse_long(path, frame, [key])
         yield frame.with_columns(pl.col(rest).fill_null(""))
 

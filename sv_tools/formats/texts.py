@@ -75,7 +75,7 @@ def transcript_lines(path: Path) -> list[str]:
     text = read_text(path, MOST_TRANSCRIPT_BYTES)
     if text.count("\n") > MOST_LINES:
         raise InputError(f"{path} has over {MOST_LINES:,} lines. Divide it.")
-    lines = text.splitlines()
+    lines = text.replace("\u00a0", " ").splitlines()
     for number, line in enumerate(lines, 1):
         if len(line) > LONGEST_LINE:
             raise line_too_long(path, number)

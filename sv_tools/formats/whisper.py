@@ -28,11 +28,11 @@ def _span(item: dict[str, Any]) -> Span | None:
 
 
 def _text(item: dict[str, Any]) -> str:
-    return without_styles(item["word"] if "word" in item else item["text"]).strip()
+    return without_styles(item["word" if "word" in item else "text"] or "").strip()
 
 
 def _speaker(item: dict[str, Any]) -> str | None:
-    return None if item.get("speaker") in (None, "") else str(item["speaker"])
+    return None if item.get("speaker") is None else str(item["speaker"]).strip() or None
 
 
 def _word(item: dict[str, Any]) -> Word:
@@ -116,7 +116,7 @@ def read_tsv(path: Path) -> list[Turn]:
         )
     turns = []
     for number, line in lines[1:]:
-        if not (found := re.fullmatch(r"\s*(\d{1,12})\s+(\d{1,12})(?:\s+(.*))?", line)):
+        if not (found := re.fullmatch(r" *(\d{1,12}) *\t *(\d{1,12}) *(?:\t(.*))?", line)):
             raise InputError(f"{path}, line {number}: expected 'start end text', in whole milliseconds.")
         if text := without_styles(found[3] or "").strip():
             turns.append(Turn(text, span=(int(found[1]) / 1000, int(found[2]) / 1000), line=number))

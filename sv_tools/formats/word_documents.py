@@ -81,4 +81,4 @@ def read_turns(path: Path) -> list[Turn]:
         ) from error
     if sum(map(len, lines)) > texts.MOST_TRANSCRIPT_BYTES:
         raise texts.too_large(path, texts.MOST_TRANSCRIPT_BYTES)
-    return typed_turns([line.replace("\u00a0", " ") for line in lines])
+    return typed_turns(lines)
