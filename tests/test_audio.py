@@ -89,6 +89,13 @@ def test_files_with_no_true_length(tmp_path):
     assert len(samples_of(tmp_path / "a.amr")) == RATE
 
 
+def test_tags_in_another_encoding_are_no_fault(tmp_path):
+    path = encode(tmp_path / "a.flac", "flac")
+    assert b"=Lavf" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"=Lavf", b"=Ren\xe9"))
+    np.testing.assert_array_equal(samples_of(path), TONE)
+
+
 def test_stereo_needs_a_choice_unless_it_is_one_signal(tmp_path):
     assert_is_the_tone(samples_of(encode(tmp_path / "same.m4a", "aac", (TONE, TONE))))
     call = encode(tmp_path / "call.flac", "flac", (TONE // 9, TONE))

@@ -73,7 +73,7 @@ def _span(row: Row, sound: Path | None, reading: Reading) -> Span | None:
     cells = row.cells
     if "start" not in cells and "end" not in cells:
         return None
-    rate = audio.sample_rate_of(audio.Source("The recording", str(sound))) if sound else None
+    rate = reading.rate_of(sound) if sound else None
     if (per_second := {"s": 1, "ms": 1000, "samples": rate}[row.unit]) is None:
         raise InputError("the times count samples, and there is no audio to give their rate. Give seconds.")
     start, end = seconds_of(cells.get("start", "")) / per_second, math.inf

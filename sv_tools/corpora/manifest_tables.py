@@ -94,6 +94,10 @@ def _records(path: Path, lines: list[str], first: int, delimiter: str, width: in
     return records
 
 
+def _is_speechbrain(header: list[str]) -> bool:
+    return header[0] == "ID" and {"duration", "wav"} <= set(header)
+
+
 def _places(path: Path, number: int, header: list[str], records: list[Record]) -> dict[str, int]:
     """Each column's place. Two headers that name it equally well must hold the same values."""
     candidates = defaultdict(list)
@@ -103,8 +107,8 @@ def _places(path: Path, number: int, header: list[str], records: list[Record]) -
     places = {}
     for column, ranked in candidates.items():
         best = [place for rank, place in ranked if rank == min(ranked)[0]]
-        if "stop" in header and column == "end":
-            best = [header.index("stop")]
+        if _is_speechbrain(header):
+            best = [place for _, place in ranked if header[place] in ("wav", "stop")] or best
         if any(
             len({"".join(cells[place : place + 1]).strip() for place in best}) > 1 for _, cells in records
         ):
@@ -131,7 +135,6 @@ def _unit(path: Path, header: list[str], places: dict[str, int]) -> str:
 def _rows(path: Path, number: int, header: list[str], records: list[Record], delimiter: str) -> Iterator[Row]:
     places = _places(path, number, header, records)
     unit, is_common_voice = _unit(path, header, places), "client_id" in header and "path" in header
-    is_speechbrain = header[0] == "ID" and {"duration", "wav"} <= set(header)
     commented = []
     for line, fields in records:
         cells = [cell.strip() for cell in fields]
@@ -157,7 +160,7 @@ def _rows(path: Path, number: int, header: list[str], records: list[Record], del
         row = Row(f"line {line}", own, unit, is_published=is_common_voice)
         if is_common_voice:
             row.folders = (".", "clips")
-        if is_speechbrain:
+        if _is_speechbrain(header):
             row.folders = (".", str(Path.cwd()))
             start, stop = own.get("start", ""), own.get("end", "")
             if "stop" in header and start.isdecimal() and stop.isdecimal() and len(stop) > 3:

@@ -3,7 +3,7 @@
 import bisect
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -14,7 +14,7 @@ from sv_tools.formats import audio, spans
 from sv_tools.formats.case_files import clipped
 from sv_tools.formats.channels import channel_letter
 from sv_tools.formats.conversation import Conversation, of_recording, select
-from sv_tools.formats.file_kinds import recording_name
+from sv_tools.formats.file_kinds import named_recording, recording_name
 from sv_tools.formats.labels import LEAST_TIMED
 from sv_tools.formats.spans import Span
 from sv_tools.formats.tokens import NOT_WORDS
@@ -37,6 +37,14 @@ def is_anonymous(label: str) -> bool:
     return _ANONYMOUS.fullmatch(label) is not None
 
 
+def _by_recording(path: Path) -> dict[str, list[Turn]]:
+    by_file = defaultdict(list)
+    for turn in read_transcript(path):
+        by_file[turn.file or ""].append(turn)
+    named = {named_recording(file): turns for file, turns in by_file.items()}
+    return named if len(named) == len(by_file) else dict(by_file)
+
+
 @dataclass
 class Reading:
     """What one run has read so far, and what it has left out."""
@@ -53,7 +61,10 @@ class Reading:
 
     def __post_init__(self) -> None:
         # One file may serve all the rows of a manifest.
-        self.turns_in = lru_cache(4)(read_transcript)
+        self.recordings_in = lru_cache(4)(_by_recording)
+        self.rate_of = lru_cache(4)(
+            lambda path: audio.sample_rate_of(audio.Source("The recording", str(path)))
+        )
 
     def seconds_in(self, path: Path) -> float:
         if path not in self.durations:
@@ -103,7 +114,9 @@ class RecordingFiles:
             if path is None:
                 return []
             name = self.name_in_files or recording_name(self.audio or path)
-            return of_recording(path, self.reading.turns_in(path), name, self.channel)
+            held = self.reading.recordings_in(path)
+            turns = held.get(name) or [turn for own in held.values() for turn in own]
+            return of_recording(path, turns, name, self.channel)
 
         return Conversation(self.transcript, read(self.transcript), self.marks, read(self.marks))
 

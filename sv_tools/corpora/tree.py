@@ -12,6 +12,7 @@ from sv_tools.corpora.recordings import Reading, RecordingFiles, is_anonymous
 from sv_tools.errors import InputError, some
 from sv_tools.formats.case_files import files_by_kind
 from sv_tools.formats.file_kinds import kind_of, recording_name
+from sv_tools.formats.texts import read_text
 
 log = logging.getLogger(__name__)
 
@@ -36,16 +37,23 @@ def _files_below(root: Path) -> Iterator[Path]:
         yield from (folder / file for file in shown(files))
 
 
-def _recordings(root: Path, paths: Sequence[Path], reading: Reading) -> dict[Place, RecordingFiles]:
+def _may_hold_several(path: Path) -> bool:
+    """Whether its lines open with different names, which is far quicker to see than to parse them."""
+    if path.suffix.lower() not in _HOLD_MANY_RECORDINGS:
+        return False
+    return len(set(re.findall(r"(?m)^ *(?:SPEAKER\s+)?([^\s;#]+)", read_text(path)))) > 1
+
+
+def _recordings(
+    root: Path, paths: Sequence[Path], reading: Reading
+) -> Iterator[tuple[Place, RecordingFiles]]:
     grouped: dict[Place, list[Path]] = defaultdict(list)
     for path in paths:
         names = {recording_name(path)}
-        if path.suffix.lower() in _HOLD_MANY_RECORDINGS:
-            held = {turn.file for turn in reading.turns_in(path) if turn.file}
-            names = set(map(_without_ending, held)) if len(held) > 1 else names
+        if _may_hold_several(path) and len(held := reading.recordings_in(path)) > 1:
+            names = set(held)
         for name in sorted(names):
             grouped[*path.parent.relative_to(root).parts, name].append(path)
-    recordings = {}
     for place, own in grouped.items():
         files = files_by_kind(own)
         if "audio" not in files and "transcript" not in files:
@@ -59,19 +67,17 @@ def _recordings(root: Path, paths: Sequence[Path], reading: Reading) -> dict[Pla
                 files["transcript"],
                 some(path.name for path in unused),
             )
-        recordings[place] = RecordingFiles(
-            reading,
-            as_id("-".join(place)),
-            files.get("audio"),
-            files.get("transcript"),
-            files.get("marks"),
-            name_in_files=place[-1],
+        yield (
+            place,
+            RecordingFiles(
+                reading,
+                as_id("-".join(place)),
+                files.get("audio"),
+                files.get("transcript"),
+                files.get("marks"),
+                name_in_files=place[-1],
+            ),
         )
-    return recordings
-
-
-def _without_ending(name: str) -> str:
-    return recording_name(Path(f"{Path(name).name}.txt"))
 
 
 def _is_a_speakers(folder: str, recordings: Sequence[RecordingFiles]) -> bool:
@@ -100,12 +106,13 @@ def _speakers_entries(place: Place, recording: RecordingFiles) -> list[Entry]:
 
 def _entries(root: Path, paths: Sequence[Path], reading: Reading) -> list[Entry]:
     by_folder: dict[str | None, dict[Place, RecordingFiles]] = defaultdict(dict)
-    for place, recording in _recordings(root, paths, reading).items():
+    for place, recording in _recordings(root, paths, reading):
         by_folder[place[0] if len(place) > 1 else None][place] = recording
     entries, nobodys = [], []
     for folder, recordings in by_folder.items():
         is_speaker = folder is not None and _is_a_speakers(folder, list(recordings.values()))
-        for place, recording in recordings.items():
+        for place in list(recordings):
+            recording = recordings.pop(place)  # so that its turns do not stay in memory
             if is_speaker:
                 entries += _speakers_entries(place, recording)
             elif recording.conversation.speakers:
@@ -157,9 +164,7 @@ def from_tree(root: Path, reading: Reading) -> list[Entry]:
 
 def from_conversations(path: Path, reading: Reading) -> list[Entry]:
     """One labelled transcript or RTTM file, with the recordings that lie beside it."""
-    names = {recording_name(path)} | {
-        _without_ending(turn.file) for turn in reading.turns_in(path) if turn.file
-    }
+    names = {recording_name(path), *reading.recordings_in(path)}
     beside = [
         other for other in sorted(path.parent.iterdir()) if recording_name(other) in names and other.is_file()
     ]

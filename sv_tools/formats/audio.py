@@ -220,6 +220,8 @@ def _opened(source: Source) -> Iterator[_Sound]:
 
 
 def holds_audio(path: Path) -> bool:
+    if not path.is_file():
+        return False
     try:
         with _opened(Source(path.name, str(path))):
             return True

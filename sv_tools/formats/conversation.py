@@ -11,7 +11,7 @@ from pathlib import Path
 from sv_tools.errors import InputError, some
 from sv_tools.formats import spans
 from sv_tools.formats.channels import channel_number, counts_from_zero
-from sv_tools.formats.file_kinds import recording_name
+from sv_tools.formats.file_kinds import named_recording
 from sv_tools.formats.spans import Span
 from sv_tools.formats.texts import shortened
 from sv_tools.formats.turns import Turn, speakers_of
@@ -34,7 +34,7 @@ def _channels(turns: Sequence[Turn]) -> dict[str, int | None]:
 def of_recording(path: Path, turns: list[Turn], name: str, channel: str | None) -> list[Turn]:
     """The turns of one recording and channel, from a file that may hold several."""
     if len(files := list(dict.fromkeys(turn.file for turn in turns))) > 1:
-        matching = {file for file in files if file and name in (file, recording_name(Path(file)))}
+        matching = {file for file in files if file and name in (file, named_recording(file))}
         if len(matching) != 1:
             raise InputError(
                 f"{path} holds several recordings ({some(shortened(file, 60) for file in files)}), and none "
@@ -66,6 +66,8 @@ def select(
 
     chosen = []
     for turn in turns:
+        if turn.span and inside and (turn.span[1] < inside[0][0] or turn.span[0] > inside[-1][1]):
+            continue
         if any(word.start is not None for word in turn.words):
             words, taken = [], turn.span is not None and belongs(turn.span, 0.5)
             for word in turn.words:

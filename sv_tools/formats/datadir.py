@@ -10,7 +10,7 @@ import polars as pl
 from sv_tools.errors import InputError, some
 from sv_tools.formats import store, tables
 from sv_tools.formats.channels import channel_letter, channel_number, counts_from_zero
-from sv_tools.formats.markup import SIGN_OF_MARKUP, typed_turns
+from sv_tools.formats.markup import SIGN_OF_MARKUP, SIGN_OF_NAMES, typed_turns
 from sv_tools.formats.turns import Turn, speakers_of
 
 GENDERS = {"m": "m", "male": "m", "man": "m", "f": "f", "female": "f", "woman": "f"}
@@ -144,7 +144,9 @@ class DataDir:
 
 def _without_markup(path: Path, utterances: pl.DataFrame) -> pl.DataFrame:
     """Each side's lines are read as one transcript, by the code that reads transcript files."""
-    suspects = utterances.filter(pl.col("text").str.contains(SIGN_OF_MARKUP))["side"].unique()
+    suspects = utterances.filter(pl.col("text").str.contains(f"{SIGN_OF_MARKUP}|{SIGN_OF_NAMES}"))[
+        "side"
+    ].unique()
     if suspects.is_empty():
         return utterances
     sides = utterances.with_row_index("row").filter(pl.col("side").is_in(suspects.implode()))

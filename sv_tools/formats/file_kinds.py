@@ -40,3 +40,9 @@ def recording_name(path: Path) -> str:
     stem = Path(path.stem)
     is_doubled = stem.suffix.lower() in AUDIO_SUFFIXES and path.suffix.lower() not in AUDIO_SUFFIXES
     return stem.stem if is_doubled else path.stem
+
+
+def named_recording(name: str) -> str:
+    """`day1`, for the `day1`, `day1.wav` or `audio/day1.wav` that a line of an RTTM or CTM file may give."""
+    path = Path(name)
+    return path.stem if path.suffix.lower() in AUDIO_SUFFIXES else path.name

@@ -38,7 +38,7 @@ _ALIASES = {
     "phones": "phones pronunciation",
 }
 _ID_TABLES = ("utt2spk", "side2spk", "background", "../utt2spk")
-_MOST_TITLES = 10
+_MOST_TITLES, _SAMPLE = 10, 200  # lines
 HeaderTest = Callable[[Sequence[str], str | None], bool]
 
 
@@ -147,7 +147,7 @@ def layout_of(
     with path.open(encoding="utf-8-sig", errors="replace") as table:
         head = table.read(1 << 16).replace("\0", "").split("\n")
     head = head[:-1] if len(head) > 1 and sum(map(len, head)) + len(head) > 1 << 16 else head
-    rows = [(number, line) for number, line in enumerate(head[:1000], 1) if is_row(line)]
+    rows = [(number, line) for number, line in enumerate(head[:_SAMPLE], 1) if is_row(line)]
     for place, (number, line) in enumerate(rows[:_MOST_TITLES]):
         below = [later for _, later in rows[place + 1 :]]
         for delimiter in ("\t", ";", ",", " " if '"' in line else None):

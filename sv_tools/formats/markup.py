@@ -22,13 +22,14 @@ SIGN_OF_MARKUP = "|".join(
     [
         r"[：\t→\x1b\xa0]|->|>>|\]:|[0-9]:[0-9]|[0-9]\.[0-9]+s? ?[\])]",
         r"&#?[a-zA-Z0-9]+;|<[^/]|</[^s]|</s[^>]|\{\\|\[_",
-        r"WEBVTT|[Ss]peaker[ _-]?[0-9A-Z]|SPEAKER|[Ss]pk|SPK|(?:Page|PAGE) [0-9]",
+        r"WEBVTT|[Ss]peaker[ _-]?(?:[0-9]|[A-Z](?:[^a-z]|$))|SPEAKER|[Ss]pk|SPK|(?:Page|PAGE) [0-9]",
         # How a line may open: with a label, a number, or a name and a dash.
         r"(?:^|</s>) *(?:(?:[^ :]+ +){0,7}[^ :]*:|Q[.) ]|[\[(][A-Z]|[\[(#]?[0-9])",
         r"(?:^|</s>) *[A-Z][^ ]*(?: [A-Z0-9][^ ]*)? [-–—] ",
-        r"^(?:[A-Z][^ ]*(?: [A-Z][^ ]*){0,2} </s> [^<]+</s> ){2}",  # names on lines of their own
     ]
 )
+# Names on lines of their own, each above a few words. Only a name that recurs proves it.
+SIGN_OF_NAMES = r"^(?:[A-Z][^ ]*(?: [A-Z][^ ]*){0,2} </s> [^<]+ </s> ){2}[A-Z]"
 
 _CLOCK = r"\d{1,3}(?::\d{1,2}){1,3}(?:[.,]\d{1,9})?"
 _PRECISE_CLOCK = r"\d{1,3}:\d\d(?:(?::\d\d){1,2}(?:[.,]\d{1,9})?|[.,]\d{1,9})"
@@ -182,7 +183,8 @@ def typed_turns(lines: Sequence[str]) -> list[Turn]:
         for part in (_STRETCH_MARK.split(line) if "<" in line else [line])
         if (text := part.strip())
     ]
-    if not _SIGN.search(" </s> ".join(turn.text for turn in turns)):
+    first_recurs = any(turn.text == turns[0].text for turn in turns[2:7:2]) and turns[0].text[0].isupper()
+    if not first_recurs and not _SIGN.search(" </s> ".join(turn.text for turn in turns)):
         return turns
     for turn in turns:
         turn.text = without_styles(turn.text).replace("\u00a0", " ").strip()

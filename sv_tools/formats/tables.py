@@ -41,13 +41,18 @@ def _blocks(path: Path, layout: Layout) -> Iterator[tuple[int, str]]:
         raise texts.not_utf8(path) from error
 
 
+def _replaced(block: str, pattern: str, by: str) -> str:
+    """Polars' patterns run many times faster than Python's."""
+    return str(pl.Series([block]).str.replace_all(pattern, by).item())
+
+
 def _spaced(block: str) -> bytes:
     """The block with each line's fields separated by one space."""
     block = block.replace("\t", " ").replace("\u00a0", " ")
     blank = np.frombuffer(encoded := block.encode(), np.uint8) <= ord(" ")
     if not (blank[:1].any() or (blank[1:] & blank[:-1]).any()):
         return encoded
-    return str(pl.Series([block]).str.replace_all(r"(?m)^ +| +$|( ) +", "$1").item()).encode()
+    return _replaced(block, r"(?m)^ +| +$|( ) +", "$1").encode()
 
 
 def _celled(path: Path, block: str, layout: Layout) -> str:
@@ -58,17 +63,14 @@ def _celled(path: Path, block: str, layout: Layout) -> str:
             rows = [split(line, layout.delimiter) if is_row(line) else [] for line in block.split("\n")]
         except csv.Error as error:
             raise InputError(f"{path}: {error}. Check the quotation marks.") from error
-        cells = pl.Series(["\n".join(map(_CELL_END.join, rows))])
+        block = "\n".join(map(_CELL_END.join, rows))
     else:
-        cells = pl.Series([block])
         if ";;" in block and not (layout.delimiter == ";" and layout.header):
-            cells = cells.str.replace_all(r"(?m)^ *;;.*$", "")
-        cells = cells.str.replace_all(layout.delimiter, _CELL_END, literal=True)
-        if re.search(r"[ \t\u00a0]" if layout.delimiter != "\t" else r"[ \u00a0]", block):
-            cells = cells.str.replace_all(r"(?m)[ \t\u00a0]*(^|\x1f|$)[ \t\u00a0]*", "$1")
-    if not layout.header:
-        cells = cells.str.replace_all(r"(?m)^\x1f+|\x1f+$|(\x1f)\x1f+", "$1")
-    return str(cells.item())
+            block = _replaced(block, r"(?m)^ *;;.*$", "")
+        block = block.replace(layout.delimiter, _CELL_END)
+        if any(space in block for space in " \t\u00a0"):
+            block = _replaced(block, r"(?m)[ \t\u00a0]*(^|\x1f|$)[ \t\u00a0]*", "$1")
+    return block if layout.header else _replaced(block, r"(?m)^\x1f+|\x1f+$|(\x1f)\x1f+", "$1")
 
 
 def _refuse_long(path: Path, rows: pl.DataFrame, columns: Iterable[str]) -> None:
@@ -95,7 +97,8 @@ def field_blocks(path: Path, layout: Layout, width: int) -> Iterator[pl.DataFram
             row_index_name="line",
             row_index_offset=first,
         )
-        frame = frame.filter(pl.any_horizontal(pl.col(*schema).is_not_null()))
+        if frame["0"].null_count():
+            frame = frame.filter(pl.any_horizontal(pl.col(*schema).is_not_null()))
         if "#" in block or ";;" in block or block.startswith("sep="):
             frame = frame.filter(~comment_in("0"))
         _refuse_long(path, frame, schema)

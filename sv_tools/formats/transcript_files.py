@@ -102,6 +102,7 @@ def _settle_unlabelled(path: Path, turns: list[Turn]) -> list[Turn]:
 def read_transcript(path: Path, phones: bool = False, tier: str | None = None) -> list[Turn]:
     """The file's turns. Either all of them have a speaker, or none has."""
     turns = _read(path, phones, tier)
-    for turn in turns:
-        _check(path, turn)
+    if path.suffix.lower() != ".ctm":  # whose reader has checked all its rows at once
+        for turn in turns:
+            _check(path, turn)
     return _settle_unlabelled(path, turns) if speakers_of(turns) else turns
