@@ -38,6 +38,7 @@ _ALIASES = {
     "phones": "phones pronunciation",
 }
 _ID_TABLES = ("utt2spk", "side2spk", "background", "../utt2spk")
+_LONGEST_HEADER = 2000  # characters
 _MOST_TITLES, _SAMPLE = 10, 200  # lines
 HeaderTest = Callable[[Sequence[str], str | None], bool]
 
@@ -149,6 +150,8 @@ def layout_of(
     head = head[:-1] if len(head) > 1 and sum(map(len, head)) + len(head) > 1 << 16 else head
     rows = [(number, line) for number, line in enumerate(head[:_SAMPLE], 1) if is_row(line)]
     for place, (number, line) in enumerate(rows[:_MOST_TITLES]):
+        if len(line) > _LONGEST_HEADER:
+            break
         below = [later for _, later in rows[place + 1 :]]
         for delimiter in ("\t", ";", ",", " " if '"' in line else None):
             if delimiter and delimiter not in line:

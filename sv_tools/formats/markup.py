@@ -14,17 +14,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sv_tools.formats.spans import seconds_of
-from sv_tools.formats.speaker_labels import NAME, take_labels
+from sv_tools.formats.speaker_labels import NAME, names_on_their_own_lines, take_labels
 from sv_tools.formats.turns import Turn
 
 # Text without a match has no mark-up. Polars takes this pattern too, and passes over a clean corpus.
 SIGN_OF_MARKUP = "|".join(
     [
-        r"[：\t→\x1b\xa0]|->|>>|\]:|[0-9]:[0-9]|[0-9]\.[0-9]+s? ?[\])]",
-        r"&#?[a-zA-Z0-9]+;|<[^/]|</[^s]|</s[^>]|\{\\|\[_",
-        r"WEBVTT|[Ss]peaker[ _-]?(?:[0-9]|[A-Z](?:[^a-z]|$))|SPEAKER|[Ss]pk|SPK|(?:Page|PAGE) [0-9]",
+        r"[：\t→\x1b\xa0]|[^s]>|\]:|[0-9]:[0-9]|[0-9]\.[0-9]+s? ?[\])]",
+        r"&#?[a-zA-Z0-9]+;|<[^/]|</s[^>]|\{\\|\[[_0-9]",
+        r"WEBVTT|[Ss]peaker[ _-]?(?:[0-9]|[A-Z](?:[^a-z]|$))|SPEAKER|[Ss]pk|SPK|(?:Page|PAGE|Line|LINE) "
+        r"[0-9]",
         # How a line may open: with a label, a number, or a name and a dash.
-        r"(?:^|</s>) *(?:(?:[^ :]+ +){0,7}[^ :]*:|Q[.) ]|[\[(][A-Z]|[\[(#]?[0-9])",
+        r"(?:^|</s>) *(?:(?:[^ :]+ +){0,7}[^ :]*:|Q[.) ]|[\[({][A-Z]|[^ ]*[0-9])",
         r"(?:^|</s>) *[A-Z][^ ]*(?: [A-Z0-9][^ ]*)? [-–—] ",
     ]
 )
@@ -40,22 +41,25 @@ _CUE_SETTINGS = r"(?: +(?:align|line|position|region|size|vertical):\S+)*"
 _STAMP = re.compile(
     rf"(?:{_OPEN} ?)?(?<![\d:.]){_TIME} {{0,3}}(?:--?>|→) {{0,3}}{_TIME}(?: ?{_CLOSE})?{_CUE_SETTINGS}"
     rf"|{_OPEN} ?(?:{_CLOCK}|{_DECIMAL})(?: ?[-–—,] ?{_TIME})?(?: ?[AaPp][Mm])? ?{_CLOSE}"
-    rf"|(?<![\w:.]){_PRECISE_CLOCK}(?: ?[-–—,\t ] ?{_PRECISE_CLOCK})?(?![\w])"
+    rf"|(?<![\w:.]){_PRECISE_CLOCK}(?: ?[-–—,\t ] ?{_PRECISE_CLOCK})?(?![\w]|:\d)"
 )
 _LEADING_TIME = re.compile(
-    rf"(?:{_CLOCK}(?: ?[-–—] ?{_CLOCK})?|{_DECIMAL}[-–\s]{{1,3}}{_DECIMAL})(?=[\s:|]|$)"
+    rf"(?:{_CLOCK}(?: ?[-–—] ?{_CLOCK})?|{_DECIMAL}[-–\s]{{1,3}}{_DECIMAL})(?=[\s|]|:(?!\d)|$)"
 )
 _NAME_AND_TIME = re.compile(
     rf"(?P<name>{NAME}|\[{NAME}\])[\s,|-]{{1,8}}(?P<time>{_STAMP.pattern}|{_CLOCK})"
     r"(?P<colon> *:)?(?P<rest>\s.*|)"
 )
-_NUMBER = re.compile(r"[\[(#]?(\d{1,6})(?:[\]).:|]+(?!\d)|(?=\s|$))\s*")
+_DATE = re.compile(r"^([\[(]?)\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}(?:,? |T)(?=\d{1,2}:\d\d)")
+_NUMBER = re.compile(r"(?:Line |LINE |[\[(#])?(\d{1,6})(?:[\]).:|]+(?!\d)|(?=\s|$))\s*")
 _PAGE = re.compile(r"(?:Page|PAGE) \d+(?: (?:of|OF) \d+)?|WEBVTT\b.*")
 _STYLE = re.compile(
-    r"(?i)</?(?:[biup]|c|em|strong|font|span|div|br|lang|ruby|rt)(?:[.\s][^<>]{0,200})?/?>|</v>"
+    r"(?i)</?(?:[biup]|c|em|strong|font|span|div|br|lang|ruby|rt)(?:[.\s][^<>]{0,200})?/?>|</(?!s>)\w{1,20}>"
+    r"|<(?!v\b)\w{1,20} [\w:-]{1,20}=[^<>]{0,200}>|(?<=\s)\[\d{1,4}\]$"
     r"|\{\\[^{}]{0,200}\}|<\|[^<>]{0,40}\|>|\[_[A-Z]+_\d*\]|\x1b\[[\d;]*m"
 )
 _STRETCH_MARK = re.compile(r"(?i)(?<!\S)</?s>(?!\S)")
+_MOST_COUNTERS = 3
 _SIGN = re.compile(SIGN_OF_MARKUP)
 
 
@@ -175,6 +179,22 @@ def _take_stamps(lines: list[Turn]) -> list[Turn]:
     return [turn for turn in turns if turn.text]
 
 
+def _take_counters(lines: list[Turn]) -> list[Turn]:
+    """Remove what opens nearly every line in one form with changing digits: `L12:`, `[3m05s]`, `utt-007`."""
+    for _ in range(_MOST_COUNTERS):
+        openings = [line.text.split(None, 1)[0] for line in lines]
+        forms = [re.sub(r"\d+", "0", opening) for opening in openings]
+        form = max(set(forms), key=Counter(forms).__getitem__, default="")
+        matching = {opening for opening, own in zip(openings, forms, strict=True) if own == form}
+        is_speaker = re.search(r"(?i)sp(ea)?k|^\W*[sp]0", form)
+        if len(matching) < max(3, 0.8 * len(lines)) or form.strip(".,") == "0" or is_speaker:
+            break
+        for line, opening, own in zip(lines, openings, forms, strict=True):
+            line.text = line.text[len(opening) :].strip() if own == form else line.text
+        lines = [line for line in lines if line.text]
+    return lines
+
+
 def typed_turns(lines: Sequence[str]) -> list[Turn]:
     """What was said in one transcript's lines, a turn for each line or each part of one before `</s>`."""
     turns = [
@@ -183,14 +203,15 @@ def typed_turns(lines: Sequence[str]) -> list[Turn]:
         for part in (_STRETCH_MARK.split(line) if "<" in line else [line])
         if (text := part.strip())
     ]
-    first_recurs = any(turn.text == turns[0].text for turn in turns[2:7:2]) and turns[0].text[0].isupper()
-    if not first_recurs and not _SIGN.search(" </s> ".join(turn.text for turn in turns)):
+    if not names_on_their_own_lines(turns) and not _SIGN.search(" </s> ".join(turn.text for turn in turns)):
         return turns
     for turn in turns:
         turn.text = without_styles(turn.text).replace("\u00a0", " ").strip()
     turns = [turn for turn in turns if turn.text and not _PAGE.fullmatch(turn.text)]
     _take_numbering(turns)
     turns = [turn for turn in turns if turn.text]
+    for turn in turns:
+        turn.text = _DATE.sub(r"\1", turn.text)
     _bracket_headings(turns)
     _bracket_leading_times(turns)
-    return take_labels(_take_stamps(turns))
+    return take_labels(_take_counters(_take_stamps(turns)))

@@ -20,12 +20,16 @@ _CERTAIN = re.compile(
 )
 _WITH_COLON = re.compile(rf"{_BULLET}[(<]?({NAME})[)>]?(?:{_COLON}|\t)")
 # These are labels only in a transcript where most lines have one.
-_WITHOUT_COLON = re.compile(rf"[\[(]({NAME})[\])] (?=\S)|({NAME}) [-–—] |({_NUMBERED}) ")
+_WITHOUT_COLON = re.compile(
+    rf"[\[({{<]({NAME})[\])}}>] (?=\S)|({NAME})(?: [-–—] |>>? |(?<!\d):(?![:/]))|({_NUMBERED}) "
+)
 _ALONE = re.compile(rf"({NAME})(?<!\.)")
 _QUESTION_OR_ANSWER = re.compile(r"([QA])(?:[.)]\s|\s\s)")
 _NEW_VOICE = re.compile(r"^>>|\[SPEAKER_TURN\]")
 _PARTICLES = frozenset("al bin da de del della den der di du la le van von".split())
-_EVENTS = re.compile(r"(?i)laugh|noise|music|applause|inaudible|cough|silence|pause|sigh|crosstalk")
+_EVENTS = re.compile(
+    r"(?i)laugh|noise|music|applause|inaudible|cough|silence|pause|sigh|crosstalk|unk|vocal|breath"
+)
 # What a heading above the first turn may state.
 _HEADING_FIELDS = frozenset(
     """attendees audio case date duration file filename kind language length location participants place
@@ -63,9 +67,9 @@ def _candidate(text: str) -> _Label | None:
     return _label(_WITH_COLON.match(opening)) if re.search(r"[:：\t]", opening) else None
 
 
-def _names_on_their_own_lines(lines: list[Turn]) -> list[_Label | None]:
+def names_on_their_own_lines(lines: list[Turn]) -> list[_Label | None]:
     """The labels of a transcript that opens with a name, and in which a few names alternate with speech."""
-    if not lines or not _ALONE.fullmatch(lines[0].text):
+    if not lines or not lines[0].text[0].isupper() or not _ALONE.fullmatch(lines[0].text):
         return []
     labels = [_label(_ALONE.fullmatch(line.text), certain=True) for line in lines]
     counts = Counter(label.name for label in labels if label and label.capitalised)
@@ -78,19 +82,20 @@ def _names_on_their_own_lines(lines: list[Turn]) -> list[_Label | None]:
 
 def _candidates(lines: list[Turn]) -> list[_Label | None]:
     """What could be a label at the start of each line."""
-    if alone := _names_on_their_own_lines(lines):
+    if alone := names_on_their_own_lines(lines):
         return alone
     found = [_candidate(line.text) for line in lines]
     if any(line.text.startswith("Q") for line in lines):
         examined = [_label(_QUESTION_OR_ANSWER.match(line.text), certain=True) for line in lines]
         if {label.name for label in examined if label} == {"Q", "A"}:
             found = [label or other for label, other in zip(found, examined, strict=True)]
-    if len(lines) > 1 and not any(found) and any(_WITHOUT_COLON.match(line.text) for line in lines[:3]):
-        bare = [_label(_WITHOUT_COLON.match(line.text)) for line in lines]
+    if len(lines) > 1 and not all(found) and any(_WITHOUT_COLON.match(line.text) for line in lines[:3]):
+        bare = [_label(_WITHOUT_COLON.match(line.text[:160])) for line in lines]
         bare = [label if label and not _EVENTS.search(label.name) else None for label in bare]
-        names = [label.name for label in bare if label and (label.capitalised or " " not in label.name)]
+        bare = [label if label and (label.capitalised or " " not in label.name) else None for label in bare]
+        names = [label.name for label in bare if label]
         if len(names) >= 0.8 * len(lines) and len(set(names)) <= max(2, len(names) / 2):
-            return bare
+            return [label or other for label, other in zip(bare, found, strict=True)]
     return found
 
 
