@@ -17,8 +17,8 @@ from sv_tools.backend import svm
 from sv_tools.formats.dense import read_foreign
 from sv_tools.formats.mixtures import read_recogniser
 from sv_tools.formats.splits import Split
-from sv_tools.formats.vectors import Reader
 from sv_tools.resources import MODELS
+from sv_tools.stages.common.lineage import Reader
 
 
 @dataclass(frozen=True)

@@ -42,5 +42,5 @@ with tempfile.TemporaryDirectory() as folder:
         assert run.wait(60)
         subprocess.run(["pkill", "-s", str(run.pid)])
         said = run.communicate()[0]
-        assert "job.1.log" in said and "memory" in said, said
+        assert ".1.log" in said and "memory" in said, said
         print(f"{cmd}: the same scores, and for a killed job:\n{said[said.index('Error: ') :]}", flush=True)

@@ -1,8 +1,8 @@
 """Array types and small array helpers that the numeric packages share."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Protocol, TypeAlias, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,17 +10,6 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 Arrays: TypeAlias = dict[str, Array]
 Matrix: TypeAlias = Any  # an Array, or a scipy.sparse.csr_array
-T = TypeVar("T")
-
-
-class Mapper(Protocol):
-    """Applies a function to independent pieces of work, here or on several machines."""
-
-    def __call__(self, function: Callable[[T], Arrays], pieces: Sequence[T]) -> list[Arrays]: ...
-
-
-def serial(function: Callable[[T], Arrays], pieces: Sequence[T]) -> list[Arrays]:
-    return [function(piece) for piece in pieces]
 
 
 def blocks(length: int, size: int) -> list[slice]:

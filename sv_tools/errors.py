@@ -1,10 +1,40 @@
-"""The one exception that users see, and helpers for its messages."""
+"""The exception that users see, and helpers for its messages."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_MOST_FAULTS = 1000
 
 
 class InputError(Exception):
     """Something that the user can put right. The message names the place and the remedy."""
+
+
+class InputErrors(InputError):
+    """Several faults that were found in one pass, so that one round of corrections is enough."""
+
+    def __init__(self, faults: Iterable[str]) -> None:
+        self.faults = list(dict.fromkeys(faults))
+        lines = self.faults[:_MOST_FAULTS]
+        if len(self.faults) > _MOST_FAULTS:
+            lines.append(f"There are {len(self.faults) - _MOST_FAULTS} more.")
+        super().__init__("\nError: ".join(lines))
+
+
+def each_checked(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """The function of each item. Faults are raised together, once every item has been tried."""
+    faults: list[str] = []
+    for item in items:
+        try:
+            result = function(item)
+        except InputError as error:
+            faults += error.faults if isinstance(error, InputErrors) else [str(error)]
+        else:
+            yield result
+    if faults:
+        raise InputErrors(faults)
 
 
 def some(names: Iterable[object], most: int = 5) -> str:

@@ -9,14 +9,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+import click
+
 from sv_tools.errors import InputError
 
 T = TypeVar("T")
-_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+if typing.TYPE_CHECKING:
+    ParamType = click.ParamType[Any]
+else:
+    ParamType = click.ParamType  # which is generic only in click's later releases
 
 
 def option(
-    default: T, text: str, *, low: float = -math.inf, high: float = math.inf, among: Sequence[str] = ()
+    default: T, text: str, *, low: float | None = None, high: float | None = None, among: Sequence[str] = ()
 ) -> T:
     return dataclasses.field(
         default=default, metadata={"help": text, "low": low, "high": high, "among": among}
@@ -32,56 +37,80 @@ def type_of(field: "dataclasses.Field[Any]") -> Any:
     return typing.get_args(field.type)[0] if isinstance(field.type, types.UnionType) else field.type
 
 
-def _value(field: "dataclasses.Field[Any]", kind: Any, text: str, base: Path) -> Any:
+class _Finite(click.FloatRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not math.isfinite(number := super().convert(value, param, ctx)):
+            self.fail(f"{value} is not a finite number.", param, ctx)
+        return number
+
+
+class _Several(ParamType):
+    """Values separated by commas or spaces."""
+
+    name = "A,B..."
+
+    def __init__(self, item: ParamType) -> None:
+        self._item = item
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return tuple(self._item.convert(item, param, ctx) for item in value.replace(",", " ").split())
+
+
+class _OrAuto(ParamType):
+    """A value, or `auto` for None."""
+
+    def __init__(self, given: ParamType) -> None:
+        self._given, self.name = given, given.name
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return None if value == "auto" else self._given.convert(value, param, ctx)
+
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[Any]:
+        return self._given.shell_complete(ctx, param, incomplete)
+
+
+def _plain_type(kind: Any, limits: Mapping[str, Any]) -> ParamType:
     if typing.get_origin(kind) is tuple:
-        return tuple(
-            _value(field, typing.get_args(kind)[0], item, base) for item in text.replace(",", " ").split()
-        )
-    if kind is Path:
-        return base / text
-    if kind is bool:
-        if text.lower() not in _TRUTH:
-            raise ValueError("true or false")
-        return _TRUTH[text.lower()]
-    if kind is str:
-        if (among := field.metadata["among"]) and text.lower() not in among:
-            raise ValueError("one of " + ", ".join(among))
-        return text.lower() if among else text
-    low, high = field.metadata["low"], field.metadata["high"]
-    try:
-        number = kind(text)
-    except ValueError:
-        number = math.nan
-    if not (math.isfinite(number) and low <= number <= high):
-        limits = (f" from {low:g}" if low > -math.inf else "") + (f" to {high:g}" if high < math.inf else "")
-        raise ValueError(("a whole number" if kind is int else "a number") + limits)
-    return number
+        return _Several(_plain_type(typing.get_args(kind)[0], limits))
+    if limits["among"]:
+        return click.Choice(limits["among"], case_sensitive=False)
+    by_kind: dict[type, ParamType] = {
+        bool: click.BOOL,
+        int: click.IntRange(limits["low"], limits["high"]),
+        float: _Finite(limits["low"], limits["high"]),
+        str: click.STRING,
+        Path: click.Path(path_type=Path, readable=False),
+    }
+    return by_kind[kind]
+
+
+def click_type(field: "dataclasses.Field[Any]") -> ParamType:
+    plain = _plain_type(type_of(field), field.metadata)
+    return _OrAuto(plain) if field.default is None else plain
 
 
 def parse_values(settings: type, arguments: Iterable[str], place: str, base: Path = Path()) -> dict[str, Any]:
-    """Field values from `--name=value` arguments. Later ones win, and paths are relative to `base`."""
+    """Field values from a file's `--name=value` words. Later ones win, and paths are relative to `base`."""
     fields, values = fields_of(settings), {}
     for argument in arguments:
         name, given, text = argument.removeprefix("--").partition("=")
         name = name.lower().replace("_", "-")
         if name == "config":
-            values.update(_read_config(settings, base / text))
-        elif name not in fields:
+            values.update(read_config(settings, base / text))
+            continue
+        if name not in fields:
             known = ", ".join(f"--{known}" for known in fields) or "none"
             raise InputError(
                 f"{place}: '{argument}' is not an option of the form --name=value. The options: {known}."
             )
-        else:
-            field = fields[name]
-            try:
-                if not given and type_of(field) is not bool:
-                    raise ValueError(f"a value, as in --{name}=VALUE")
-                automatic = field.default is None and text == "auto"
-                values[field.name] = (
-                    None if automatic else _value(field, type_of(field), text if given else "true", base)
-                )
-            except ValueError as error:
-                raise InputError(f"{place}: --{name} is '{text}', but it needs {error}.") from error
+        field = fields[name]
+        if not given and type_of(field) is not bool:
+            raise InputError(f"{place}: --{name} needs a value, as in --{name}=VALUE.")
+        try:
+            value = click_type(field).convert(text if given else "true", None, None)
+        except click.BadParameter as error:
+            raise InputError(f"{place}: --{name}: {error.message}") from error
+        values[field.name] = base / value if isinstance(value, Path) else value
     return values
 
 
@@ -98,7 +127,7 @@ def read_lines(path: Path) -> list[tuple[str, list[str]]]:
     return lines
 
 
-def _read_config(settings: type, path: Path) -> dict[str, Any]:
+def read_config(settings: type, path: Path) -> dict[str, Any]:
     values = {}
     for place, words in read_lines(path):
         # As in Kaldi, a line's value may hold spaces without quotes.
@@ -113,24 +142,35 @@ def as_text(value: object) -> str:
     """An option's value as a user would type it."""
     if isinstance(value, tuple):
         return ",".join(map(str, value))
-    return str(value).lower() if isinstance(value, bool) else "" if value is None else str(value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else str(value)
 
 
 def as_json(settings: Any) -> dict[str, Any]:
-    return {
-        name: str(value.absolute())
-        if isinstance(value, Path)
-        else list(value)
-        if isinstance(value, tuple)
-        else value
-        for name, value in vars(settings).items()
-    }
+    values = {field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)}
+    for name, value in values.items():
+        if isinstance(value, Path):
+            values[name] = str(value.absolute())
+        elif isinstance(value, tuple):
+            values[name] = list(value)
+    return values
+
+
+def taken_from(settings: object, parameters: type[T]) -> T:
+    """A numeric package's dataclass, filled from the options of the same names."""
+    return parameters(
+        **{field.name: getattr(settings, field.name) for field in fields_of(parameters).values()}
+    )
 
 
 def from_json(settings: type[T], stored: Mapping[str, Any]) -> T:
     values = {}
     for field in fields_of(settings).values():
         value = stored.get(field.name, field.default)
-        is_path = value is not None and type_of(field) is Path
-        values[field.name] = Path(value) if is_path else tuple(value) if isinstance(value, list) else value
+        if isinstance(value, list):
+            value = tuple(value)
+        elif value is not None and type_of(field) is Path:
+            value = Path(value)
+        values[field.name] = value
     return settings(**values)

@@ -8,8 +8,11 @@ import pytest
 from click.testing import CliRunner
 from scipy import sparse
 
+from sv_tools.backend.nap import Nap
 from sv_tools.backend.vectors import Vectors
 from sv_tools.cli import cli
+from sv_tools.options import taken_from
+from sv_tools.stages.train_nap import TrainNap
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
@@ -74,6 +77,10 @@ def vectors_of(matrix):
     return Vectors([f"s{row}" for row in range(count)], matrix, np.ones(count), np.arange(count))
 
 
+def nap_of(**options):
+    return taken_from(TrainNap(**options), Nap)
+
+
 def text_corpus(folder, speakers=16, sides=5, seed=0):
     """Synthetic speakers who each favour their own words."""
     rng = np.random.default_rng(seed)
@@ -85,7 +92,11 @@ def text_corpus(folder, speakers=16, sides=5, seed=0):
             text.append(f"s{speaker:02d}-{side} " + " ".join(f"w{word}" for word in words))
             owners.append(f"s{speaker:02d}-{side} s{speaker:02d}")
     return write(
-        folder, text=text, utt2spk=owners, spk2gender=[f"s{n:02d} {'fm'[n % 2]}" for n in range(speakers)]
+        folder,
+        text=text,
+        utt2spk=owners,
+        side2session=[f"{line.split()[0]} {at}" for at, line in enumerate(owners)],
+        spk2gender=[f"s{n:02d} {'fm'[n % 2]}" for n in range(speakers)],
     )
 
 

@@ -3,7 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import python_speech_features as reference
-from helpers import bursts
+import soundfile
+from helpers import bursts, sv, write
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import linalg, signal
@@ -11,16 +12,18 @@ from sklearn.mixture import GaussianMixture
 from sklearn.preprocessing import PolynomialFeatures
 
 from sv_tools.acoustic.cepstra import Cepstra
-from sv_tools.acoustic.features import Utterance, deltas, side_features
+from sv_tools.acoustic.features import FeatureLayout, Utterance, deltas, side_features
 from sv_tools.acoustic.glds import mean_monomials, monomial_count
 from sv_tools.acoustic.gmm import Gmm, train_gmm
+from sv_tools.acoustic.music import MusicDetector
 from sv_tools.acoustic.speech import detect_crosstalk, detect_speech
 from sv_tools.acoustic.supervector import supervector
-from sv_tools.settings import Lpcc, Mfcc, Supervector
+from sv_tools.options import taken_from
+from sv_tools.stages.extract_cepstra import ExtractLpcc, ExtractMfcc
 
 
 def cepstra(settings, rate, samples, pieces=1, bulk=False):
-    analyser = Cepstra(settings, rate, bulk)
+    analyser = Cepstra(settings.analysis(), rate, bulk)
     for piece in np.array_split(samples.astype(np.float32), pieces):
         analyser.feed(piece)
     return analyser.finish()
@@ -41,7 +44,7 @@ def test_mfccs_equal_python_speech_features_however_the_audio_arrives(rate, leng
         winfunc=np.hamming,
     )
     np.testing.assert_allclose(
-        cepstra(Mfcc(num_filters=24), rate, samples, pieces, bulk), expected, atol=2e-3
+        cepstra(ExtractMfcc(num_filters=24), rate, samples, pieces, bulk), expected, atol=2e-3
     )
 
 
@@ -57,7 +60,9 @@ def test_lpccs_are_the_cepstrum_of_the_all_pole_fit():
     lags = np.correlate(frame, frame, "full")[199:212]
     spectrum = np.fft.rfft(np.r_[1, -linalg.solve_toeplitz(lags[:-1], lags[1:])], 8192)
     np.testing.assert_allclose(
-        cepstra(Lpcc(), 8000, samples)[10, 1:], -2 * np.fft.irfft(np.log(abs(spectrum)))[1:19], atol=1e-3
+        cepstra(ExtractLpcc(), 8000, samples)[10, 1:],
+        -2 * np.fft.irfft(np.log(abs(spectrum)))[1:19],
+        atol=1e-3,
     )
 
 
@@ -65,27 +70,29 @@ def test_lpccs_are_the_cepstrum_of_the_all_pole_fit():
 def test_pitch_of_a_buzz(pitch):
     time = np.arange(8000) / 8000
     buzz = sum(1000 / k * np.sin(2 * np.pi * k * pitch * time) for k in range(1, 3500 // pitch))
-    found = 150 * np.exp(np.median(cepstra(Mfcc(pitch=True, frame_length=40), 8000, buzz)[:, -2]))
+    found = 150 * np.exp(np.median(cepstra(ExtractMfcc(pitch=True, frame_length=40), 8000, buzz)[:, -2]))
     assert found == pytest.approx(pitch, rel=0.03)
 
 
 def test_features_are_normalised_over_speech_and_do_not_depend_on_gain():
     def features(settings, gain):
-        return side_features(settings, [Utterance(0, cepstra(settings, 8000, bursts(10) * gain))], 0)
+        return side_features(
+            taken_from(settings, FeatureLayout), [Utterance(0, cepstra(settings, 8000, bursts(10) * gain))], 0
+        )
 
-    frames = features(Mfcc(), 1.0).speech_frames()
+    frames = features(ExtractMfcc(), 1.0).speech_frames()
     assert frames.shape[1] == 38 and 450 < len(frames) < 800
     np.testing.assert_allclose([frames.mean(axis=0), frames.std(axis=0) - 1], 0, atol=1e-3)
-    np.testing.assert_allclose(features(Mfcc(), 0.3).speech_frames(), frames, atol=1e-3)
+    np.testing.assert_allclose(features(ExtractMfcc(), 0.3).speech_frames(), frames, atol=1e-3)
     np.testing.assert_allclose(
-        features(replace(Mfcc(), speech="mark"), 1.0).speech_frames(), frames, atol=1e-4
+        features(replace(ExtractMfcc(), speech="mark"), 1.0).speech_frames(), frames, atol=1e-4
     )
 
 
 @pytest.mark.parametrize("level", [0, 500])
 def test_silence_and_steady_noise_are_not_speech(level):
     noise = np.random.default_rng(0).normal(0, level, 80000)
-    assert not detect_speech(cepstra(Mfcc(), 8000, noise)[:, 0], 0.2).any()
+    assert not detect_speech(cepstra(ExtractMfcc(), 8000, noise)[:, 0], 0.2).any()
 
 
 def test_crosstalk_is_where_the_other_channel_leads():
@@ -134,7 +141,7 @@ def test_supervector_is_the_scaled_map_shift(mixture):
     adapted = (posteriors.T @ frames[:50] + 8 * gmm.means) / (posteriors.sum(axis=0)[:, None] + 8)
     expected = (np.sqrt(gmm.weights[:, None] / gmm.variances) * (adapted - gmm.means)).ravel()
     np.testing.assert_allclose(
-        supervector(Supervector(8, 0), gmm, frames[:50]), expected / np.linalg.norm(expected), atol=1e-4
+        supervector(gmm, frames[:50], 8, 0), expected / np.linalg.norm(expected), atol=1e-4
     )
 
 
@@ -145,3 +152,49 @@ def test_training_fits_clusters_far_better_than_one_gaussian():
     )
     ideal = -5 / 2 * np.log(2 * np.pi * np.e) - np.log(3)
     assert train_gmm(frames, 6).log_likelihood(frames) / 6000 == pytest.approx(ideal, abs=0.1)
+
+
+def tune(seconds, rate=8000):
+    """Plucked notes with three harmonics, on the 16-bit scale."""
+    times = np.arange(rate // 3) / rate
+    pitches = 260 * 2 ** (np.random.default_rng(0).integers(0, 13, 3 * seconds) / 12)
+    notes = [
+        sum(np.sin(2 * np.pi * k * pitch * times) for k in (1, 2, 3)) * np.exp(-3 * times)
+        for pitch in pitches
+    ]
+    return 2000 * np.concatenate(notes)
+
+
+def ringing(seconds, rate=8000):
+    times = np.arange(seconds * rate) / rate
+    return 3000 * (np.sin(2 * np.pi * 440 * times) + np.sin(2 * np.pi * 480 * times)) * (times % 1 < 0.5)
+
+
+@pytest.mark.parametrize("sound", [tune, ringing])
+def test_music_and_tones_are_not_speech(speech, tmp_path, sound):
+    voice, rate = soundfile.read(speech / "audio/synthetic00-0.wav", dtype="int16")
+    soundfile.write(tmp_path / "held.wav", np.concatenate([sound(10), voice]).astype(np.int16), rate)
+    sources = [f"plain {speech}/audio/synthetic00-0.wav", f"held {tmp_path}/held.wav"]
+    data = write(tmp_path / "data", utt2spk=["plain s", "held s"], wav__scp=sources)
+
+    def extra_seconds(*options):
+        sv("extract-mfcc", *options, data, tmp_path / "features")
+        seconds = dict(
+            zip(*(np.load(tmp_path / f"features/{name}.npy") for name in ("sides", "amounts")), strict=True)
+        )
+        return seconds["held"] - seconds["plain"]
+
+    assert -1.5 < extra_seconds() <= 0 and extra_seconds("--keep-music") > 4
+
+
+@given(st.integers(1, 9))
+def test_music_is_found_alike_in_blocks_of_any_size(pieces):
+    samples = np.concatenate([bursts(3), tune(4), bursts(3, seed=1)]).astype(np.float32)
+    found = []
+    for count in (1, pieces):
+        detector = MusicDetector(8000)
+        for block in np.array_split(samples, count):
+            detector.feed(block)
+        found.append(detector.finish())
+    np.testing.assert_array_equal(*found)
+    assert found[0][48:108].all() and not found[0][:20].any()

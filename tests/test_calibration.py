@@ -1,15 +1,16 @@
+import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from helpers import refused, scores_in, sv, write
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
-from sv_tools.arrays import serial
-from sv_tools.backend.calibration import Evidence, fit_calibrator, logistic_regression
-from sv_tools.evaluation.bounds import ratio_bounds
+from sv_tools.backend.calibration import Evidence, cross_calibrated, fit_calibrator, logistic_regression
+from sv_tools.evaluation.bounds import ratio_bounds, squeezed, supporting_pairs
 from sv_tools.evaluation.metrics import Detection
-from sv_tools.stages.fusion import cross_calibrated
 
 
 def gaussian_trials(count=30000):
@@ -80,8 +81,7 @@ def test_a_folds_own_labels_never_reach_its_ratios():
     evidence, is_target, _ = gaussian_trials(3000)
     folds = np.arange(3000) % 3
     honest, flipped = (
-        cross_calibrated(evidence, labels, folds, 0.5, serial)
-        for labels in (is_target, is_target ^ (folds == 0))
+        cross_calibrated(evidence, labels, folds, 0.5) for labels in (is_target, is_target ^ (folds == 0))
     )
     np.testing.assert_allclose(honest[folds == 0], flipped[folds == 0], atol=1e-5)
     assert np.abs(honest - flipped)[folds == 1].mean() > 0.1
@@ -108,21 +108,65 @@ def test_fuse_joins_other_tools_scores_by_id(tmp_path):
     assert "would overwrite the input" in refused("fuse", tmp_path / "a", tmp_path / "b", tmp_path / "a")
 
 
-def test_a_saved_fusion_serves_new_trials_in_any_order_of_systems(tmp_path):
-    evidence, is_target, _ = gaussian_trials(400)
+def saved_fusion(folder):
+    """Learnt on two other tools' scores, with a model for each trial. Returns their lines, and the ratios."""
+    evidence, is_target, _ = gaussian_trials(2000)
     lines = {
-        name: [f"m s{at} {score}" for at, score in enumerate(own)]
-        for name, own in zip("ab", evidence.scores.T, strict=True)
+        name: [f"m{at} s{at} {score}" for at, score in enumerate(scores)]
+        for name, scores in zip("ab", evidence.scores.T, strict=True)
     }
     write(
-        tmp_path,
+        folder,
         **lines,
-        trials=[f"m s{at} {'non' * (not label)}target" for at, label in enumerate(is_target)],
+        trials=[f"m{at} s{at} {'non' * (not label)}target" for at, label in enumerate(is_target)],
     )
-    new = write(tmp_path / "new", **{name: own[:3] for name, own in lines.items()})
-    sv("train-fusion", tmp_path / "trials", tmp_path / "a", tmp_path / "b", tmp_path / "fusion")
-    sv("fuse", "--fusion", tmp_path / "fusion", new / "b", new / "a", new / "out")
+    sv("train-fusion", folder / "trials", folder / "a", folder / "b", folder / "fusion")
     plain = Evidence(evidence.scores, evidence.test, evidence.test, evidence.sides)
+    return lines, fit_calibrator(plain, is_target, 0.5)(plain)
+
+
+def test_a_saved_fusion_serves_new_trials_in_any_order_of_systems(tmp_path):
+    lines, ratios = saved_fusion(tmp_path)
+    new = write(tmp_path / "new", **{name: scores[:3] for name, scores in lines.items()})
+    sv("fuse", "--fusion", tmp_path / "fusion", new / "b", new / "a", new / "out")
+    low, high = json.loads((tmp_path / "fusion/record.json").read_text())["details"]["bounds"]
+    assert -6.1 < low < -3 and 3 < high < 7.4  # 400 target trials, and 1,600 others
     np.testing.assert_allclose(
-        list(scores_in(new / "out").values()), fit_calibrator(plain, is_target, 0.5)(plain)[:3], atol=1e-5
+        list(scores_in(new / "out").values()), squeezed(ratios[:3], low, high), atol=1e-5
     )
+
+
+def test_a_saved_fusion_declines_scores_that_have_all_shifted(tmp_path):
+    lines, _ = saved_fusion(tmp_path)
+    shifted = [f"{model} {side} {float(score) + 0.03}" for model, side, score in map(str.split, lines["a"])]
+    new = write(tmp_path / "new", a=shifted, b=lines["b"])
+    assert "would mislead" in refused(
+        "fuse", "--fusion", tmp_path / "fusion", new / "a", new / "b", new / "out"
+    )
+    assert not (new / "out").exists()
+
+
+def test_an_earlier_releases_fusion_gives_its_ratios_but_is_not_shown_as_calibrated(tmp_path, caplog):
+    _, ratios = saved_fusion(tmp_path)
+    record = json.loads((path := tmp_path / "fusion/record.json").read_text())
+    path.write_text(json.dumps(record | {"format": 2, "details": {"systems": ["a", "b"]}}))
+    sv("fuse", "--fusion", tmp_path / "fusion", tmp_path / "a", tmp_path / "b", tmp_path / "out")
+    found = scores_in(tmp_path / "out")
+    np.testing.assert_allclose([found[f"m{at}", f"s{at}"] for at in range(len(ratios))], ratios, atol=1e-5)
+    assert "lacks the checks" in caplog.text
+    assert not json.loads((tmp_path / ".out.json").read_text())["details"]["calibrated"]
+
+
+@given(st.lists(st.integers(-6000, 6000), min_size=2, unique=True), st.floats(-9, -0.3), st.floats(0.3, 9))
+def test_squeezing_keeps_order_bounds_and_modest_ratios(hundredths, low, high):
+    ratios = np.sort(hundredths) / 100
+    found, modest = squeezed(ratios, low, high), (low + 0.7 < ratios) & (ratios < high - 0.7)
+    assert (np.diff(found) > 0).all() and low < found[0] and found[-1] < high
+    np.testing.assert_array_equal(found[modest], ratios[modest])
+
+
+def test_fewer_folds_do_not_raise_the_bound():
+    def tried(speakers, folds):
+        return 2 * folds * (speakers // (2 * folds)) * (speakers // (2 * folds) - 1) // 2
+
+    assert [supporting_pairs(120, tried(120, folds)) for folds in (2, 3, 10, 30)] == [300, 300, 300, 120]

@@ -1,12 +1,14 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import soundfile
 import soxr
 from helpers import ROOT, refused, rows, scores_in, shell, sv, write
 
 from sv_tools import InputError, Verifier
+from sv_tools.corpora.degradations import Condition
 
 SYSTEMS = ["word-llr", "word", "word-timing", "phone-tfllr", "glds-nap", "acoustic"]
 
@@ -64,10 +66,12 @@ def test_verdicts_are_bounded_and_follow_the_cost(case, speech):
         <= same["log10_bounds"][1]
         < 1.2
     )  # twelve speakers
+    assert same["validation"]["enrolment sides"] == 2
+    assert verifier.verify("../the suspect", files(speech, "00-2")).accepted is None
     said = sv("verify", verifier.folder, "../the suspect", *files(speech, "00-2", "wav"))
     assert (
         "base-10" in said
-        and "Decision: reject" in said
+        and "No decision" in said
         and "beyond the bounds" in said
         and "Not used: word needs a transcript" in said
     )
@@ -140,3 +144,35 @@ def test_unfit_audio_is_refused(case, speech, tmp_path, seconds, rate, message):
     soundfile.write(tmp_path / "test.wav", soxr.resample(samples, 8000, rate), rate)
     with pytest.raises(InputError, match=message):
         case[0].verify("../the suspect", tmp_path / "test.wav")
+
+
+def altered(speech, side, folder, change):
+    samples, rate = soundfile.read(files(speech, side, "wav")[0], dtype="float32")
+    soundfile.write(path := folder / f"{side}.wav", change(samples), rate)
+    return path
+
+
+@pytest.mark.parametrize("condition", ["opus:6", "reverb:0.5", "pink:0"])
+def test_audio_in_other_conditions_is_declined_and_words_still_answer(case, speech, tmp_path, condition):
+    verifier, _ = case
+    audio = altered(
+        speech,
+        "01-3",
+        tmp_path,
+        lambda x: Condition.parse(condition).degrade(x, 8000, np.random.default_rng(0)),
+    )
+    assert "--degrade" in refused("verify", verifier.folder, "../the suspect", audio)
+    assert "--degrade" in refused("enroll", verifier.folder, "new", audio)
+    verdict = verifier.verify("../the suspect", [audio, *files(speech, "01-3", "ctm")])
+    assert "word" in verdict.scores and "not validated" in verdict.unused["acoustic"]
+
+
+def test_an_announcement_in_both_recordings_is_declined_until_it_is_left_out(case, speech, tmp_path):
+    verifier, _ = case
+    announcement, _ = soundfile.read(files(speech, "00-0", "wav")[0], 7 * 8000, start=16000)
+    audio = altered(speech, "00-2", tmp_path, lambda samples: np.concatenate([announcement, samples]))
+    assert "holds the same sound as synthetic00-0" in refused(
+        "verify", verifier.folder, "../the suspect", audio
+    )
+    expected = verifier.verify("../the suspect", files(speech, "00-2", "wav")).scores
+    assert verifier.verify("../the suspect", audio, spans="7-").scores == pytest.approx(expected, abs=1e-4)

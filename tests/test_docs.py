@@ -4,7 +4,7 @@ import pytest
 from helpers import ROOT, shell, sv
 
 from sv_tools.cli import SUMMARIES
-from sv_tools.stages.catalogue import STAGES
+from sv_tools.stages.registry import STAGES
 
 
 def test_the_walk_throughs_run(tmp_path):

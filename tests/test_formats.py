@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from sv_tools.corpora.manifest import from_manifest
 from sv_tools.errors import InputError
+from sv_tools.experiment.definition import read_systems
 from sv_tools.formats import kaldi, labels, tables, words
 from sv_tools.formats.audio import Source, stream_audio
 from sv_tools.formats.datadir import read_data_dir
@@ -19,7 +20,6 @@ from sv_tools.formats.splits import read_enrolments
 from sv_tools.formats.token_sources import token_source
 from sv_tools.formats.tokens import to_tokens
 from sv_tools.formats.trials import read_scores, read_trials
-from sv_tools.systems.definition import read_systems
 
 SAMPLES = SHARED / "formats"
 

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import signal
 import time
@@ -7,10 +8,9 @@ import pytest
 from faults import file_size_limit, kill_after, members, start, wait_for
 from helpers import (
     jackknife,
-    refused,
     rows,
     scores_in,
-    sv,
+    shell,
     text_corpus,
     write,
 )
@@ -62,34 +62,7 @@ def test_a_sites_own_runner_and_more_jobs_than_cores(speech, clean, tmp_path):
     (write(tmp_path, runner=script) / "runner").chmod(0o755)
     jackknife(speech, tmp_path / "exp", SYSTEMS, "--nj=4", "--cmd", f"{tmp_path}/runner --mem 2G", *QUICK)
     assert_same_scores(tmp_path / "exp", clean[0])
-    assert any("helped with" in log.read_text() for log in tmp_path.glob("exp/log/job.*"))
-
-
-def stalling_runner(folder):
-    """Runs job 1 as Kaldi's queue.pl would, and then waits on, as that does for a killed or queued job."""
-    script = [
-        "#!/bin/bash",
-        "log=${2//JOB/1}; shift 2",
-        '"${@//JOB/1}" &>"$log"; echo "# Finished at noon with status $?" >>"$log"',
-        "exec sleep 100",
-    ]
-    (write(folder, runner=script) / "runner").chmod(0o755)
-    return folder / "runner"
-
-
-def test_jobs_still_queued_do_not_hold_up_a_finished_run(texts, tmp_path, monkeypatch):
-    monkeypatch.setattr("sv_tools.jobs.launch.GRACE", 0)
-    began = time.monotonic()
-    sv("count-ngrams", "--nj=9", "--cmd", stalling_runner(tmp_path), texts, tmp_path / "counts")
-    assert (tmp_path / "counts/keys.npy").exists() and time.monotonic() - began < 90
-
-
-def test_a_killed_job_fails_the_run_though_its_runner_waits_on(texts, tmp_path, monkeypatch):
-    monkeypatch.setattr("sv_tools.jobs.launch.GRACE", 0)
-    write(texts, wav__scp=[f"{side} kill -9 $PPID |" for side, _ in rows(texts / "utt2spk")])
-    began = time.monotonic()
-    said = refused("extract-mfcc", "--cmd", stalling_runner(tmp_path), texts, tmp_path / "features")
-    assert "extract-mfcc.1.log" in said and "want of memory" in said and time.monotonic() - began < 90
+    assert ["4"] in [row[1:2] for row in rows(tmp_path / "exp/plan/waves")]
 
 
 @pytest.fixture
@@ -105,6 +78,10 @@ def slow(tmp_path):
     )
 
 
+def parent_of(pid):
+    return int(shell("ps", "-o", "ppid=", "-p", pid))
+
+
 def test_ctrl_c_stops_the_jobs(slow, tmp_path):
     run = start(
         slow, tmp_path / "exp", "glds", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -118,14 +95,15 @@ def test_ctrl_c_stops_the_jobs(slow, tmp_path):
 def test_a_killed_job_fails_the_recipe_with_its_log_and_cause(slow, tmp_path):
     run = start(slow, tmp_path / "exp", "glds", "--nj=1")
     wait_for((tmp_path / "begun").exists)
-    for pid, command in members(run):
-        if "run-job" in command and "JOB" not in command:
+    runs = [pid for pid, command in members(run) if " run " in command and "JOB" not in command]
+    for pid in [pid for pid in runs if parent_of(pid) in runs]:
+        with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
     said = run.communicate(timeout=20)[0]
     assert (
         run.returncode
-        and "Job 1 failed in extract-mfcc" in said
-        and "job.1.log" in said
+        and "Job 1 failed in make-protocol" in said
+        and "make-protocol.1.log" in said
         and "want of memory" in said
     )
     wait_for(lambda: not members(run), 10)

@@ -1,6 +1,8 @@
+from unittest import mock
+
 import numpy as np
 import pytest
-from helpers import vectors_of
+from helpers import nap_of, vectors_of
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, sparse
@@ -8,10 +10,9 @@ from scipy import optimize, sparse
 from sv_tools.backend import products, svm
 from sv_tools.backend.models import linear_weights, train_means, train_svms
 from sv_tools.backend.nap import fit_projection
-from sv_tools.backend.scoring import Cohorts, score_trials
+from sv_tools.backend.scoring import Cohorts, Normalisation, score_trials
 from sv_tools.backend.svm import Enrolment
 from sv_tools.errors import InputError
-from sv_tools.settings import Nap, Scoring, Svm
 
 
 def problem(seed, count=500, width=60, thin=False):
@@ -28,9 +29,9 @@ def test_all_solvers_give_liblinears_scores(seed, thin, cost):
     scores = {}
     for solver in ("liblinear", "working-set", "gram"):
         vectors, enrolments, background = problem(seed, thin=thin)
-        scores[solver] = train_svms(Svm(cost=cost, solver=solver), vectors, enrolments, background).scores(
-            vectors
-        )
+        # The oracle is run to a tighter tolerance than ours, so that its own error does not count against us.
+        with mock.patch.object(svm, "TOLERANCE", 1e-4 if solver == "liblinear" else svm.TOLERANCE):
+            scores[solver] = train_svms(vectors, enrolments, background, cost, solver).scores(vectors)
     for solver in ("working-set", "gram"):
         np.testing.assert_allclose(scores[solver], scores["liblinear"], atol=5e-3)
 
@@ -55,7 +56,7 @@ def test_solution_equals_a_general_optimisers():
         tol=1e-14,
     ).x
     np.testing.assert_allclose(
-        train_svms(Svm(), vectors, enrolments, background).scores(vectors)[1],
+        train_svms(vectors, enrolments, background, 1).scores(vectors)[1],
         alpha * labels @ kernel[chosen],
         atol=3e-3,
     )
@@ -64,11 +65,11 @@ def test_solution_equals_a_general_optimisers():
 def test_non_convergence_is_never_silent(monkeypatch, caplog):
     vectors, enrolments, background = problem(0, width=8)
     vectors.matrix[:] += 30  # a large common mean, on which liblinear crawls
-    train_svms(Svm(solver="liblinear"), vectors, enrolments, background)
+    train_svms(vectors, enrolments, background, 1, "liblinear")
     assert "liblinear did not converge" in caplog.text
     monkeypatch.setattr(svm, "_STEPS_A_POINT", 0)
     with pytest.raises(InputError, match="did not converge"):
-        train_svms(Svm(), vectors, enrolments, background)
+        train_svms(vectors, enrolments, background, 1)
 
 
 def test_solver_is_chosen_by_size():
@@ -80,8 +81,8 @@ def test_solver_is_chosen_by_size():
 
 def test_spared_sides_are_not_impostors():
     vectors, _, background = problem(0)
-    spared = train_svms(Svm(), vectors, [Enrolment(np.array([20]), np.arange(20, 25))], background)
-    removed = train_svms(Svm(), vectors, [Enrolment(np.array([20]))], background[5:])
+    spared = train_svms(vectors, [Enrolment(np.array([20]), np.arange(20, 25))], background, 1)
+    removed = train_svms(vectors, [Enrolment(np.array([20]))], background[5:], 1)
     np.testing.assert_allclose(spared.scores(vectors), removed.scores(vectors), atol=2e-3)
 
 
@@ -98,16 +99,16 @@ def test_sparse_gram_equals_the_dense_product(count, width, seed):
 @pytest.mark.parametrize("solver", ["gram", "working-set"])
 def test_factored_projection_equals_explicit_vectors(thin, solver):
     vectors, enrolments, background = problem(2, thin=thin)
-    options = Nap(corank=8, soft=True, centre=True, unit_length=True)
+    options = nap_of(corank=8, soft=True, centre=True, unit_length=True)
     projection, coordinates = fit_projection(
         options, vectors, background, background // 5 - 4, background * 0
     )
     factored = projection.apply(vectors_of(vectors.matrix), coordinates)
     explicit = vectors_of(projection.explicit(factored))
-    models = train_svms(Svm(solver=solver), factored, enrolments, background)
+    models = train_svms(factored, enrolments, background, 1, solver)
     np.testing.assert_allclose(
         models.scores(factored),
-        train_svms(Svm(), explicit, enrolments, background).scores(explicit),
+        train_svms(explicit, enrolments, background, 1).scores(explicit),
         atol=3e-3,
     )
     weights, shift = linear_weights(models, 1, projection)
@@ -134,6 +135,6 @@ def test_score_normalisation_and_independence_of_other_trials(norm, top):
     t = standardised(data[20:] @ data[12] / np.linalg.norm(data[20:], axis=1))
     for trial_models, tests in [([1], [12]), ([1, 0, 1], [12, 3, 15])]:
         scores = score_trials(
-            Scoring(norm, top), models, cohorts, vectors, np.array(trial_models), np.array(tests)
+            Normalisation(norm, top), models, cohorts, vectors, np.array(trial_models), np.array(tests)
         )
         assert scores[0] == pytest.approx({"z": z, "t": t, "s": (z + t) / 2}[norm], abs=1e-4)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import vectors_of
+from helpers import nap_of, vectors_of
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import linalg, sparse
@@ -10,7 +10,6 @@ from scipy import linalg, sparse
 from sv_tools.backend import eigen, nap
 from sv_tools.backend.nap import fit_projection
 from sv_tools.errors import InputError
-from sv_tools.settings import Nap
 
 WEIGHTS = [(1, 0, 0), (0, 1, 0), (1, 8, 1), (0, 0, 1), (1, 1, 10)]
 
@@ -52,7 +51,7 @@ def naive(data, w, corank):
 def project(data, speakers, channels, **options):
     vectors = vectors_of(data)
     projection, coordinates = fit_projection(
-        Nap(**options), vectors, np.arange(len(speakers)), speakers, channels
+        nap_of(**options), vectors, np.arange(len(speakers)), speakers, channels
     )
     return projection, projection.apply(vectors, coordinates)
 

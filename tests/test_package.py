@@ -1,5 +1,6 @@
 import ast
 import os
+import re
 import sys
 import zipfile
 
@@ -13,21 +14,28 @@ LAYERS = [
     ["acoustic", "backend", "evaluation", "runners"],
     ["tokens"],
     ["formats"],
+    ["corpora"],
     ["stages"],
-    ["jobs"],
-    ["systems", "corpora"],
+    ["experiment"],
+    ["casework"],
     ["cli"],
 ]
 
 
 def test_imports_point_one_way():
     level = {package: number for number, layer in enumerate(LAYERS) for package in layer}
-    for path in ROOT.glob("sv_tools/*/*.py"):
-        own = path.parent.name
+    for path in ROOT.glob("sv_tools/*/**/*.py"):
+        own = path.relative_to(ROOT).parts[1]
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("sv_tools."):
                 other = node.module.split(".")[1]
                 assert other == own or level.get(other, -1) < level[own], (path, node.module)
+
+
+def test_numeric_code_names_no_flag():
+    for package in ("acoustic", "backend", "evaluation", "tokens"):
+        for path in ROOT.glob(f"sv_tools/{package}/*.py"):
+            assert not re.findall(r"\s--[a-z]+", path.read_text()), path
 
 
 def test_help_imports_nothing_heavy_and_completion_works():
@@ -79,4 +87,5 @@ def test_a_stored_system_folder_gives_the_scores_that_it_gave(version, tmp_path)
     for _ in range(2):
         verdict = verifier.verify("enrolled", files)
         assert verdict.scores | {"ratio": verdict.unbounded_log10_lr} == pytest.approx(expected, abs=0.02)
+        assert any("lacks the checks" in note for note in verdict.notes) == (version < 3)
         verifier.enroll("enrolled", [tmp_path / "enrol.flac", tmp_path / "enrol.ctm"], replace=True)

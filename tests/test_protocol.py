@@ -1,6 +1,8 @@
+import shutil
 from collections import Counter
 
 import pytest
+import soundfile
 from helpers import refused, rows, sv, text_corpus, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -86,3 +88,53 @@ def test_faults_in_a_given_protocol(texts, tmp_path, files, message):
     } - {"s00", "s02"}
     write(texts / "protocol", **files)
     assert message in refused("make-protocol", texts, tmp_path / "out")
+
+
+def test_without_session_labels_it_asks(texts, tmp_path):
+    sv("make-protocol", texts, tmp_path / "labelled")
+    (texts / "side2session").unlink()
+    assert "--file-sessions" in refused("make-protocol", texts, tmp_path / "out")
+    sv("make-protocol", "--file-sessions", texts, tmp_path / "out")
+    assert rows(tmp_path / "out/trials") == rows(tmp_path / "labelled/trials")
+
+
+def test_trials_beside_utt2spk_are_the_protocol_and_must_agree_with_it(texts, tmp_path):
+    write(texts, trials=["s00-0 s00-1 target", "s00-0 s02-0 nontarget"])
+    sv("make-protocol", texts, tmp_path / "out")
+    assert rows(tmp_path / "out/trials") == rows(texts / "trials")
+    write(texts, trials=["s00-0 s00-1 target", "s00-0 s02-0 nontarget", "s00-0 s02-1 target"])
+    assert "line 3: the label of 's00-0 s02-1' contradicts utt2spk" in refused(
+        "make-protocol", texts, tmp_path / "out"
+    )
+
+
+def tried_against_each_other(protocol, first, second):
+    models = {model: sides for model, *sides in rows(protocol / "enroll")}
+    return any(
+        {first, second} <= {side, *models[model]} and side in (first, second)
+        for model, side, _ in rows(protocol / "trials")
+    )
+
+
+def test_a_retyped_copy_is_never_tried_against_its_original(texts, tmp_path):
+    sv("make-protocol", texts, tmp_path / "before")
+    assert tried_against_each_other(tmp_path / "before", "s03-0", "s03-4")
+    said = {side: words for side, *words in rows(texts / "text")}
+    said["s03-4"] = ["Well,", *(word.upper() + "." for word in said["s03-0"][20:])]
+    write(texts, text=[" ".join([side, *words]) for side, words in said.items()])
+    sv("make-protocol", texts, tmp_path / "made")
+    assert not tried_against_each_other(tmp_path / "made", "s03-0", "s03-4")
+    write(texts / "protocol", trials=["s03-0 s03-4 target", "s03-0 s03-1 target", "s03-0 s05-1 nontarget"])
+    sv("make-protocol", texts, tmp_path / "given")
+    assert [side for _, side, _ in rows(tmp_path / "given/trials")] == ["s03-1", "s05-1"]
+
+
+def test_a_trimmed_copy_of_a_recording_joins_its_session(speech, tmp_path):
+    data = shutil.copytree(speech, tmp_path / "data", ignore=shutil.ignore_patterns("audio"))
+    paths = dict(rows(data / "wav.scp"))
+    samples, rate = soundfile.read(paths["synthetic05-0"])
+    soundfile.write(tmp_path / "copy.mp3", samples[23456:] / 2, rate)
+    write(data, wav__scp=map(" ".join, (paths | {"synthetic05-3": str(tmp_path / "copy.mp3")}).items()))
+    sv("make-protocol", data, tmp_path / "out")
+    sessions = dict(rows(tmp_path / "out/side2session"))
+    assert sessions["synthetic05-3"] == sessions["synthetic05-0"] and len(set(sessions.values())) == 63

@@ -11,8 +11,7 @@ import pytest
 from helpers import ENV, JACKKNIFE, ROOT, jackknife, rows, scores_in, shell, sv, text_corpus, write
 
 from sv_tools.formats.trials import read_scores, read_trials
-from sv_tools.stages.fusion import evidence_of
-from sv_tools.systems.plan import read_phase
+from sv_tools.stages.common.fusion import evidence_of
 
 SYSTEMS = sorted(path.stem for path in (ROOT / "conf/systems").glob("*.conf"))
 SMALL = "train-units.units=16"
@@ -81,7 +80,7 @@ def test_scores_do_not_depend_on_ids_line_order_or_jobs(run, tmp_path):
     new = {name: f"x{number}" for name, number in zip(names, rng.permutation(len(names)), strict=True)}
     files = {
         name: data / name
-        for name in ("utt2spk", "spk2gender", "text", "words.ctm", "side2channel", "wav.scp")
+        for name in ("utt2spk", "spk2gender", "text", "words.ctm", "side2channel", "side2session", "wav.scp")
     }
     for name, path in (
         files | {f"protocol/{name}": exp / "protocol" / name for name in ("spk2fold", "enroll", "trials")}
@@ -134,16 +133,10 @@ def test_the_report_renders_by_itself(run, tmp_path):
 
 
 def steps_to_do(data, exp, *options):
-    jackknife(data, exp, "word-tfllr word-tfidf", "--stop-stage=1", *options)
-    phases = ("shared", "splits", "systems", "fusion", "report")
-    return sorted(
-        {
-            step["stage"]
-            for phase in phases
-            for task in json.loads((exp / f"plan/{phase}.json").read_text())
-            for step in task
-        }
-    )
+    sv("make-protocol", data, exp / "protocol")
+    sv("plan", "--systems=word-tfllr word-tfidf", *options, data, exp)
+    commands = {row[1] for script in exp.glob("plan/*/*.sh") for row in rows(script) if row[0] == "sv-tools"}
+    return sorted(commands - {"wait-for"})
 
 
 def test_only_what_is_stale_is_redone(texts, tmp_path):
@@ -167,9 +160,8 @@ def test_a_step_waits_for_what_its_finished_inputs_refer_to(texts, tmp_path):
     for path in [*tmp_path.glob("work/count-*"), *tmp_path.glob("work/train-svm-*"), tmp_path / "scores"]:
         shutil.rmtree(path)
     jackknife(texts, tmp_path, systems, "--nj=2")
-    ((counting,),), splits, pooling = (read_phase(tmp_path, name) for name in ("shared", "splits", "systems"))
-    assert all(counting.key in step.after for task in splits for step in task)
-    assert len({task[0].key for task in pooling}) == 2 and scores_in(tmp_path / "scores/twin.txt") == before
+    assert [wave for wave, *_ in rows(tmp_path / "plan/waves")][-3:] == ["3-splits", "4-pooling", "5-fusion"]
+    assert scores_in(tmp_path / "scores/twin.txt") == before
 
 
 def test_an_empty_side_is_named_and_gets_a_ratio_of_one(texts, tmp_path):
@@ -202,7 +194,7 @@ def test_the_recipe_fails_on_a_transform_that_saw_test_speakers(texts, tmp_path)
     said = jackknife(texts, tmp_path / "exp", str(tmp_path / "leaky.conf"), succeeds=False)
     assert (
         "fitted on speakers under test" in said
-        and "job.1.log" in said
+        and "splits.1.log" in said
         and not (tmp_path / "exp/scores/leaky.txt").exists()
     )
 
@@ -216,7 +208,8 @@ def test_a_fixed_evaluation_equals_that_fold_of_the_jackknife(texts, tmp_path):
     ]
     assert [run.wait(120) for run in runs] == [0, 0]  # two runs in one folder take turns
     shutil.copytree(tmp_path / "exp/protocol/splits/1", texts / "protocol")
-    jackknife(texts, tmp_path / "fixed", "word")
+    jackknife(texts, tmp_path / "fixed", "word word-tfllr")
+    assert not (tmp_path / "fixed/scores/fusion.txt").exists()  # there is nothing to calibrate on
     fixed, whole = scores_in(tmp_path / "fixed/scores/word.txt"), scores_in(tmp_path / "exp/scores/word.txt")
     assert fixed and fixed == pytest.approx({trial: whole[trial] for trial in fixed}, abs=1e-4)
 
@@ -235,3 +228,18 @@ def test_the_papers_recipes(speech, tmp_path):
         "table1",
         "sizes",
     }
+
+
+def test_the_plain_recipe_gives_the_planners_scores(run, tmp_path):
+    data, exp = run
+    said = shell(ROOT / "recipes/plain/run.sh", "--data", data, "--exp", tmp_path)
+    planned = [exp / f"scores/{system}.txt" for system in ("glds-nap", "phone-tfllr")]
+    sv("fuse", "--protocol", exp / "protocol", *planned, tmp_path / "fusion.txt")
+    for expected in [*planned, tmp_path / "fusion.txt"]:
+        assert scores_in(tmp_path / "scores" / expected.name) == pytest.approx(scores_in(expected), abs=1e-5)
+    assert "EER" in said
+
+
+def test_fused_ratios_are_bounded_by_the_number_of_speakers(run):
+    ratios = np.exp(list(scores_in(run[1] / "scores/fusion.txt").values()))
+    assert 1 / 17 < ratios.min() < 1 / 5 and 5 < ratios.max() < 17

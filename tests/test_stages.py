@@ -205,7 +205,7 @@ def test_channel_classifier_labels_unseen_speakers(speech, tmp_path):
         side2channel=map(" ".join, truth.items()),
     )
     split = tmp_path / "protocol/splits/0"
-    sv("make-protocol", data, tmp_path / "protocol")
+    sv("make-protocol", "--file-sessions", data, tmp_path / "protocol")
     sv("extract-mfcc", "--config", ROOT / "conf/channels.conf", data, tmp_path / "feats")
     sv("train-channels", "--gaussians=16", split, tmp_path / "feats", tmp_path / "channels")
     sv("label-channels", tmp_path / "channels", tmp_path / "feats", tmp_path / "labels")

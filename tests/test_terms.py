@@ -13,9 +13,10 @@ from sv_tools.arrays import offsets_of
 from sv_tools.backend.weighting import fit_term_weights
 from sv_tools.formats.labels import read_token_file
 from sv_tools.formats.token_sources import token_source
-from sv_tools.formats.vectors import Reader, counted
-from sv_tools.settings import Counting, Weighting
+from sv_tools.formats.vectors import counted
+from sv_tools.stages.common.lineage import Reader
 from sv_tools.tokens.ngrams import count_terms, find_terms
+from sv_tools.tokens.patterns import patterns_of
 from sv_tools.tokens.streams import Tokens
 
 SIDES = st.lists(
@@ -53,7 +54,7 @@ def probabilities(counts):
 
 @given(SIDES, st.sets(st.integers(1, 5), min_size=1))
 def test_counts_and_their_names(sides, orders):
-    options, tokens = Counting(tuple(orders)), tokens_of(sides)
+    options, tokens = patterns_of(orders), tokens_of(sides)
     vectors = counted(tokens.sides, count_terms(options, tokens))
     for at, side in enumerate(sides):
         row = vectors.matrix[[at]]
@@ -95,10 +96,10 @@ def test_kernels_follow_equations_3_5_and_8(sides, scheme, discount, floor):
         )
         expected = np.hstack([unit(raw[:, [len(term) == n for term in terms]]) for n in (1, 2)])
     tokens = tokens_of(sides)
-    source, others = counted(tokens.sides, count_terms(Counting(), tokens)), np.arange(1, len(sides))
-    weights, vectors = fit_term_weights(Weighting(scheme, discount, floor), source, others, others)
+    source, others = counted(tokens.sides, count_terms(patterns_of([1, 2]), tokens)), np.arange(1, len(sides))
+    weights, vectors = fit_term_weights(source, others, others, scheme, discount, floor)
     np.testing.assert_allclose(vectors.gram, expected @ expected.T, atol=1e-4)
-    alone = weights.apply(counted(["s0"], count_terms(Counting(), tokens.part(slice(0, 1)))))
+    alone = weights.apply(counted(["s0"], count_terms(patterns_of([1, 2]), tokens.part(slice(0, 1)))))
     np.testing.assert_allclose(alone.matrix.toarray(), vectors.matrix[[0]].toarray(), atol=1e-6)
 
 
@@ -111,14 +112,14 @@ def test_learnt_weights_prefer_a_habit_to_a_topic():
     ]
     tokens = tokens_of(sides)
     weights, _ = fit_term_weights(
-        Weighting(),
-        counted(tokens.sides, count_terms(Counting((1,)), tokens)),
+        counted(tokens.sides, count_terms(patterns_of([1]), tokens)),
         np.arange(400),
         np.arange(400) // 5,
+        "learnt",
     )
     weight = {
         found.term: weights.weights[weights.terms.keys == found.key].item()
-        for found in find_terms(Counting((1,)), tokens)
+        for found in find_terms(patterns_of([1]), tokens)
     }
     assert weight["a"] > 3 * weight["b"]
 
@@ -211,7 +212,7 @@ def test_counts_made_in_parts_equal_those_of_the_whole(timed, tmp_path, monkeypa
         ],
     }
     data = write(tmp_path / "data", **{name: rng.permutation(lines) for name, lines in files.items()})
-    options = Counting(patterns=("word+pause",) * timed)
+    options = patterns_of([1, 2], ["word+pause"] * timed)
     whole = token_source(data, timed).whole()
     expected = counted(whole.sides, count_terms(options, whole))
     monkeypatch.setattr("sv_tools.formats.token_sources.TOKENS_A_PART", 60)
@@ -223,7 +224,7 @@ def test_counts_made_in_parts_equal_those_of_the_whole(timed, tmp_path, monkeypa
         sv("read-tokens", data, tmp_path / "tokens")
         sources.append(tmp_path / "tokens")
     for source in sources:
-        sv("count-ngrams", f"--patterns={' '.join(options.patterns)}", source, tmp_path / "counts")
+        sv("count-ngrams", "--stretches", "--patterns=" + "word+pause" * timed, source, tmp_path / "counts")
         found = Reader().lineage(tmp_path / "counts").source
         assert (np.diff(found.digests) >= 0).all()
         found = found.take(found.rows(expected.ids))

@@ -15,10 +15,12 @@ systems=
 folds=auto
 sizes=1,2,4,8,16
 seed=0
-parse_options "original anonymised exp systems folds sizes seed" "$@"
+file_sessions=false
+parse_options "original anonymised exp systems folds sizes seed file_sessions" "$@"
 require original anonymised exp systems
 
-sv-tools make-protocol --folds "$folds" --sizes "$sizes" --seed "$seed" "$original" "$exp/protocol"
+sv-tools make-protocol --folds "$folds" --sizes "$sizes" --seed "$seed" --file-sessions="$file_sessions" \
+  "$original" "$exp/protocol"
 for attacker in ignorant informed; do
   echo "== The $attacker attacker"
   sv-tools make-audit-data --informed="$([[ $attacker == informed ]] && echo true || echo false)" \

@@ -8,10 +8,11 @@
 #   --by        the report's breakdowns, as in size,gender,topic
 #   --fuse      false skips calibration and fusion
 #   --fusion    a fusion from train-fusion, for a fixed evaluation
-#   Other options, such as --folds, --distinct or --by-gender, go to sv-tools make-protocol.
+#   --stage     0 protocol, 1 plan, 2 front ends, 3 splits, 4 pooling, 5 fusion, 6 report
+#   Other options, such as --folds, --file-sessions or --by-gender, go to sv-tools make-protocol.
 #
 # Writes EXP/scores/NAME.txt, EXP/scores/fusion.txt, EXP/results.json and EXP/report.html.
-# Running again redoes only what is missing or stale.
+# Running again redoes only what is missing or stale. ../plain/run.sh is the same method, written out.
 # shellcheck source=recipes/common.sh
 . "$(dirname "$0")/../common.sh"
 
@@ -27,37 +28,35 @@ stop_stage=6
 parse_options "data exp systems set by fuse fusion stage stop_stage nj cmd" "$@"
 require data exp systems
 [[ $stage$stop_stage =~ ^[0-9]{2,}$ ]] || fail "--stage and --stop-stage take a number from 0 to 6."
+[[ $nj =~ ^[1-9][0-9]*$ ]] || fail "--nj takes a whole number from 1."
+runner=()
+eval "runner=(${cmd:-sv-tools run-local})" || fail "--cmd '$cmd' is not a command. Close its quotes."
 
 [[ ${SV_TOOLS_LOCKED-} == "$exp" ]] || SV_TOOLS_LOCKED=$exp exec sv-tools lock "$exp" bash "$0" "$@"
 
-wanted() { ((stage <= $1 && $1 <= stop_stage)); }
-
-# Stages 0 and 1 always run: they are quick, and they are what notices a changed input.
-# 0: folds, models and trials, and a split for each fold.
-sv-tools make-protocol ${rest[@]+"${rest[@]}"} "$data" "$exp/protocol"
+# Stages 0 and 1 always run, since they are what notices a changed input.
+# 0: folds, models and trials, and a split for each fold. Looking for copies in the audio is work for jobs.
+[[ ! -f $data/wav.scp ]] || rest+=(--nj "$nj" --cmd "${cmd:-sv-tools run-local}")
+mkdir -p "$exp/log"
+OMP_NUM_THREADS=$((nj > 1 ? 2 : 1)) sv-tools make-protocol ${rest[@]+"${rest[@]}"} "$data" "$exp/protocol"
 ((stop_stage >= 1)) || exit 0
 
-# 1: which steps are missing or stale.
-sv-tools plan --systems "$systems" --set "$set" --conf "$recipes/../conf/systems" \
-  --by "$by" --fuse="$fuse" ${fusion:+--fusion "$fusion"} "$data" "$exp"
+# 1: scripts of sv-tools commands, for the steps that are missing or stale.
+sv-tools plan --systems "$systems" --set "$set" --conf "$recipes/../conf/systems" --by "$by" --fuse="$fuse" \
+  ${fusion:+--fusion "$fusion"} --nj "$nj" --stage "$stage" --stop-stage "$stop_stage" "$data" "$exp"
 
-phases=()
+# 2 to 6: each wave is one job array, with the memory that it needs unless --cmd gives its own.
+# $job is JOB, or another word if a path holds that one.
+while read -r -u 9 wave jobs memory threads job; do
+  echo "$wave: $jobs of $exp/plan/$wave/$job.sh" >&2
+  request=("${runner[@]}")
+  [[ $cmd == *--mem* ]] || request+=(--mem "$memory")
+  ((threads == 1)) || [[ $cmd == *--num-threads* ]] || request+=(--num-threads "$threads")
+  status=0
+  "${request[@]}" "$job=1:$jobs" "$exp/log/$wave.$job.log" \
+    "$(command -v sv-tools)" run "$exp/plan/$wave/$job.sh" </dev/null || status=$?
+  sv-tools check-wave "$exp" "$wave" "$status"
+done 9<"$exp/plan/waves"
 
-# 2: front ends, which fit nothing and serve every split.
-if wanted 2; then phases+=(shared); fi
-
-# 3: for each split, fit transforms on its background, train its models and score its trials.
-if wanted 3; then phases+=(splits); fi
-
-# 4: combine each system's streams, and pool the splits' scores.
-if wanted 4; then phases+=(systems); fi
-
-# 5: calibrate and fuse each fold, by what the other folds teach.
-if wanted 5; then phases+=(fusion); fi
-
-# 6: results and report.
-if wanted 6; then phases+=(report); fi
-
-# One job array runs them all, so a cluster's queue is joined once. A step starts when its inputs are there.
-sv-tools run-phase --nj "$nj" --cmd "$cmd" "$exp" ${phases[@]+"${phases[@]}"}
-if wanted 6; then sv-tools show-results "$exp"; fi
+sv-tools tidy "$exp"
+if ((stage <= 6 && 6 <= stop_stage)); then sv-tools show-results "$exp"; fi

@@ -1,6 +1,7 @@
 """Mel and linear-prediction cepstra, computed a block at a time."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -10,7 +11,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from sv_tools.acoustic.features import FRAME_SECONDS
 from sv_tools.arrays import Array, blocks
 from sv_tools.errors import InputError
-from sv_tools.settings import FrontEnd, Lpcc, Mfcc
 
 PRE_EMPHASIS = 0.97
 _LIFTER = 22
@@ -18,24 +18,42 @@ _BLOCK = 512  # frames whose spectra stay in the processor's cache
 _TINY = np.float32(np.finfo(float).eps)  # what python_speech_features puts in place of zero
 
 
+@dataclass(frozen=True)
+class Analysis:
+    frame_length: float  # milliseconds
+    num_ceps: int  # not counting energy
+    pitch: bool
+
+
+@dataclass(frozen=True)
+class FilterAnalysis(Analysis):
+    num_filters: int | None  # None: 24 below 16 kHz, and otherwise 36
+    linear: bool  # or on the mel scale
+    low_freq: float
+    high_freq: float  # if not positive, an offset from half the sample rate
+
+
+@dataclass(frozen=True)
+class PredictionAnalysis(Analysis):
+    lpc_order: int | None  # None: 4 more than the rate in kHz
+
+
 def _fft_length(width: int) -> int:
     return 1 << (width - 1).bit_length()
 
 
-def _mel_analysis(settings: Mfcc, rate: int, size: int) -> Callable[[Array], Array]:
+def _mel_analysis(settings: FilterAnalysis, rate: int, size: int) -> Callable[[Array], Array]:
     from python_speech_features import get_filterbanks, lifter
 
     high = settings.high_freq if settings.high_freq > 0 else rate / 2 + settings.high_freq
     if not settings.low_freq < high <= rate / 2:
         raise InputError(
             f"The band {settings.low_freq:g}–{high:g} Hz does not fit {rate} Hz audio. "
-            "Change --low-freq or --high-freq."
+            "Change its lowest or highest frequency."
         )
     count = settings.num_filters or (24 if rate < 16000 else 36)
     if settings.num_ceps >= count:
-        raise InputError(
-            f"--num-ceps={settings.num_ceps} needs more than {count} filters. Raise --num-filters."
-        )
+        raise InputError(f"{settings.num_ceps} cepstra need more than {count} filters. Ask for more filters.")
     if settings.linear:
         edges = np.linspace(settings.low_freq, high, count + 2) * size / rate
         filters = np.array(
@@ -45,7 +63,7 @@ def _mel_analysis(settings: Mfcc, rate: int, size: int) -> Callable[[Array], Arr
         filters = get_filterbanks(count, size, rate, settings.low_freq, high)
     if not filters.any(axis=1).all():
         raise InputError(
-            f"{count} filters are too narrow for these frames. Lower --num-filters, or raise --frame-length."
+            f"{count} filters are too narrow for these frames. Ask for fewer, or for longer frames."
         )
     bank = (np.vstack([np.ones(size // 2 + 1), filters]) / size).astype(np.float32)
     to_cepstra = np.zeros((count + 1, settings.num_ceps + 1), np.float32)
@@ -55,9 +73,9 @@ def _mel_analysis(settings: Mfcc, rate: int, size: int) -> Callable[[Array], Arr
     ]
     # A filter covers few bins, so each run of filters multiplies only its own part of the spectrum.
     runs = []
-    for own in blocks(count, 12):
-        covered = np.flatnonzero(filters[own].any(axis=0))
-        rows, bins = slice(own.start + 1, own.stop + 1), slice(covered[0], covered[-1] + 1)
+    for run in blocks(count, 12):
+        covered = np.flatnonzero(filters[run].any(axis=0))
+        rows, bins = slice(run.start + 1, run.stop + 1), slice(covered[0], covered[-1] + 1)
         runs.append((rows, bins, bank[rows, bins].copy()))
 
     def analyse(power: Array) -> Array:
@@ -71,7 +89,10 @@ def _mel_analysis(settings: Mfcc, rate: int, size: int) -> Callable[[Array], Arr
 
 
 def lp_cepstra(autocorrelation: Array, count: int) -> Array:
-    """Cepstra 1..count of the all-pole model of each column of lags 0..p, by Levinson's recursion."""
+    """Cepstra (count × frames) of the all-pole models of autocorrelations (lags 0..p × frames).
+
+    Levinson's recursion gives the predictor a, and then c_n = a_n + Σ_{k<n} (k / n) c_k a_{n−k}.
+    """
     order = len(autocorrelation) - 1
     predictor = np.zeros((max(order, count) + 1, autocorrelation.shape[1]))
     error = autocorrelation[0].copy()
@@ -125,14 +146,14 @@ def _pitch_analysis(rate: int, size: int) -> Callable[[Array], Array]:
 
 
 @cache
-def _analysis(settings: FrontEnd, rate: int) -> tuple[Array, int, Callable[[Array], Array]]:
+def _analysis(settings: Analysis, rate: int) -> tuple[Array, int, Callable[[Array], Array]]:
     width = int(settings.frame_length * rate / 1000 + 0.5)
-    if isinstance(settings, Lpcc):
+    if isinstance(settings, PredictionAnalysis):
         order = settings.lpc_order or rate // 1000 + 4
         size = _fft_length(width + order)  # so that lags do not wrap round
         cepstra = _lp_analysis(order, settings.num_ceps, size)
     else:
-        assert isinstance(settings, Mfcc)
+        assert isinstance(settings, FilterAnalysis)
         size = _fft_length(width)
         cepstra = _mel_analysis(settings, rate, size)
     window = np.hamming(width).astype(np.float32)
@@ -158,7 +179,7 @@ class Cepstra:
     last frame included.
     """
 
-    def __init__(self, settings: FrontEnd, rate: int, bulk: bool = False) -> None:
+    def __init__(self, settings: Analysis, rate: int, bulk: bool = False) -> None:
         self._window, self._size, self._analyse = _analysis(settings, rate)
         self._step = int(rate * FRAME_SECONDS + 0.5)
         self._spectra = _library_spectra

@@ -5,11 +5,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sv_tools.acoustic.speech import detect_speech
+from sv_tools.acoustic.speech import detect_speech, speech_marks
 from sv_tools.arrays import Array, digest, offsets_of
-from sv_tools.settings import FrontEnd
 
 FRAME_SECONDS = 0.01
+
+
+@dataclass(frozen=True)
+class FeatureLayout:
+    """What a frame holds, which frames are kept, and how they are normalised."""
+
+    num_ceps: int
+    energy: bool
+    deltas: int
+    pitch: bool
+    speech: str  # drop the frames without it, mark them, or take all
+    speech_threshold: float
+    normalise: str  # mean-variance, mean or none
 
 
 @dataclass
@@ -31,6 +43,14 @@ class SideFeatures:
         ]
         return parts[0] if len(parts) == 1 else np.concatenate(parts or [np.zeros((0, 0), np.float32)])
 
+    def speech_spans(self) -> Array:
+        """Where there is speech: spans × (start, end), in seconds."""
+        spans = []
+        for utterance in self.utterances:
+            speech = np.ones(len(utterance.frames), bool) if utterance.speech is None else utterance.speech
+            spans.append(utterance.start + FRAME_SECONDS * np.column_stack(speech_marks(speech)))
+        return np.concatenate(spans)
+
     @property
     def seconds(self) -> float:
         return FRAME_SECONDS * sum(
@@ -43,7 +63,7 @@ def frames_digest(frames: Iterable[Array]) -> int:
 
 
 def deltas(frames: Array) -> Array:
-    """Slopes over five frames, with the edges repeated."""
+    """d_t = (x_{t+1} − x_{t−1} + 2 (x_{t+2} − x_{t−2})) / 10, for frames T × D with the edges repeated."""
     padded = np.concatenate([frames[:1], frames[:1], frames, frames[-1:], frames[-1:]])
     slopes: Array = padded[4:] - padded[:-4]
     slopes *= 2
@@ -53,8 +73,9 @@ def deltas(frames: Array) -> Array:
     return slopes
 
 
-def _with_deltas(settings: FrontEnd, cepstra: Array) -> Array:
-    parts = [np.ascontiguousarray(cepstra[:, (not settings.energy) : settings.num_ceps + 1])]
+def _with_deltas(settings: FeatureLayout, cepstra: Array) -> Array:
+    first = 0 if settings.energy else 1
+    parts = [np.ascontiguousarray(cepstra[:, first : settings.num_ceps + 1])]
     for _ in range(settings.deltas):
         parts.append(deltas(parts[-1]))
     if settings.pitch:
@@ -64,7 +85,7 @@ def _with_deltas(settings: FrontEnd, cepstra: Array) -> Array:
     return np.hstack(parts)
 
 
-def side_features(settings: FrontEnd, cepstra: Sequence[Utterance], content: int) -> SideFeatures:
+def side_features(settings: FeatureLayout, cepstra: Sequence[Utterance], content: int) -> SideFeatures:
     """Features from raw cepstra, whose `speech` marks the frames that are free of crosstalk."""
     energy = np.concatenate([u.frames[:, 0] for u in cepstra])
     # Music is given the energy of digital silence, so that it does not set the level of speech either.
@@ -95,4 +116,4 @@ def side_features(settings: FrontEnd, cepstra: Sequence[Utterance], content: int
             frames *= np.where(cepstral, 1 / np.sqrt(np.maximum(share @ (centred * centred), 1e-10)), 1)
     marks = np.split(speech, cuts[1:-1]) if settings.speech == "mark" else [None] * len(cepstra)
     pieces = zip(cepstra, np.split(frames, cuts[1:-1]), marks, strict=True)
-    return SideFeatures([Utterance(u.start, own, marked) for u, own, marked in pieces], content)
+    return SideFeatures([Utterance(raw.start, kept, marked) for raw, kept, marked in pieces], content)

@@ -13,8 +13,11 @@ FRAME_SECONDS = 0.064
 _BINS = slice(8, 168)  # 125 to 2,600 Hz
 _GROUP = 8  # bins whose mean is the spectrum's envelope
 _WINDOW = 31  # frames: two seconds
-_SURELY_HELD, _STILL_HELD = 0.38, 0.2
-_DENSE_HELD, _DENSE_SWING = 0.14, 0.6  # the swing is a deviation of log energy
+# Frames apart, the correlation at which music begins, and that at which it goes on. A room's echo holds a
+# voice briefly, so more is asked of quick notes than of long ones.
+_QUICK_NOTES, _QUICK_BEGINS, _QUICK_GOES_ON = (1, 2), 0.48, 0.25
+_LONG_NOTES, _LONG_BEGINS, _LONG_GOES_ON = (4, 5, 6), 0.2, 0.08
+_DENSE_BEGINS, _DENSE_SWING = 0.13, 0.5  # the swing is a deviation of log energy
 _TONE_BINS, _TONE_SHARE = 10, 0.995
 _MARGIN = 6  # frames
 
@@ -28,13 +31,12 @@ def _widened(flags: Array, margin: int) -> Array:
     return np.asarray(np.convolve(flags, np.ones(2 * margin + 1))[margin:][: len(flags)] > 0)
 
 
-def _held(fine: Array) -> Array:
-    """Σ f·(f₋₁ + f₋₂)/2 over Σ f·f in the window round each frame, for fine structure f (frames × bins)."""
-    # A whine that lies behind the whole recording is noise, and leaves the voice a voice.
-    fine -= np.median(fine[:: len(fine) // 200 + 1], axis=0)
+def _held(fine: Array, lags: tuple[int, ...]) -> Array:
+    """The mean over lags of Σ f_t·f_{t−lag} / Σ f_t·f_t round each frame, for fine structure frames ×
+    bins."""
     products = np.zeros(len(fine))
-    for lag in (1, 2):
-        products[lag:] += np.vecdot(fine[lag:], fine[:-lag]) / 2
+    for lag in lags:
+        products[lag:] += np.vecdot(fine[lag:], fine[:-lag]) / len(lags)
     return np.asarray(_window_means(products) / np.maximum(_window_means(np.vecdot(fine, fine)), 1e-9))
 
 
@@ -75,12 +77,16 @@ class MusicDetector:
         if not self._measured:
             return np.zeros(0, bool)
         measured = joined(self._measured)
-        held, log_energy = _held(measured["fine structure"]), measured["log energy"].astype(float)
-        inside = _window_means(np.ones(len(held)))
+        fine, log_energy = measured["fine structure"], measured["log energy"].astype(float)
+        # A whine that lies behind the whole recording is noise, and leaves the voice a voice.
+        fine -= np.median(fine[:: len(fine) // 200 + 1], axis=0)
+        quick, long = _held(fine, _QUICK_NOTES), _held(fine, _LONG_NOTES)
+        inside = _window_means(np.ones(len(fine)))
         variance = _window_means(log_energy**2) / inside - (_window_means(log_energy) / inside) ** 2
-        sure = (held > _SURELY_HELD) | ((held > _DENSE_HELD) & (variance < _DENSE_SWING**2))
-        music = np.zeros(len(held), bool)
-        for start, end in zip(*runs(sure | (held > _STILL_HELD)), strict=True):
+        is_dense = (long > _DENSE_BEGINS) & (variance < _DENSE_SWING**2)
+        sure = (quick > _QUICK_BEGINS) | (long > _LONG_BEGINS) | is_dense
+        music = np.zeros(len(fine), bool)
+        for start, end in zip(*runs(sure | (quick > _QUICK_GOES_ON) | (long > _LONG_GOES_ON)), strict=True):
             # One drawn-out vowel is held too, but not for a second.
             music[start:end] = sure[start:end].sum() >= _WINDOW // 2
         return _widened(music, _MARGIN) | _widened(measured["is tone"], 1)

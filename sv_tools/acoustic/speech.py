@@ -30,15 +30,15 @@ def detect_speech(energy: Array, threshold: float) -> Array:
     )
 
 
-def detect_crosstalk(own: Array, other: Array) -> Array:
+def detect_crosstalk(near: Array, other: Array) -> Array:
     """Frames in which the call's other channel is speaking and is 6 dB louder, over a tenth of a second."""
-    length = min(len(own), len(other))
-    crosstalk = np.zeros(len(own), bool)
-    levels, other_levels = _levels(own), _levels(other)
+    length = min(len(near), len(other))
+    crosstalk = np.zeros(len(near), bool)
+    levels, other_levels = _levels(near), _levels(other)
     if length > 10 and levels and other_levels:
         # Lines differ in gain, but a channel that is 12 dB down throughout holds only echo.
         gain = float(np.clip(other_levels[1] - levels[1], -6 * _DECIBEL, 6 * _DECIBEL))
-        lead = np.convolve(other[:length] - own[:length] - gain, np.full(11, 1 / 11), "same")
+        lead = np.convolve(other[:length] - near[:length] - gain, np.full(11, 1 / 11), "same")
         crosstalk[:length] = (lead > 6 * _DECIBEL) & detect_speech(other, 0.4)[:length]
     return crosstalk
 

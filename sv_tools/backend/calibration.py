@@ -7,9 +7,12 @@ import numpy as np
 
 from sv_tools.arrays import Array, blocks
 from sv_tools.errors import InputError
+from sv_tools.threads import in_threads
 
 _BLOCK = 1 << 13  # trials
-_TERMS = 14  # for each system
+# Of a system's slope, and again of its offset: 1, u, v, u², uv, n and n².
+_IS_AMOUNT_TERM = np.array([False, True, True, True, True, False, False])
+_TERMS = 2 * len(_IS_AMOUNT_TERM)
 _MOST_ENTRIES = 1 << 27  # of the design matrix: 1 GB
 _AMPLE_TRIALS = 6000  # of the rarer class
 _PENALTY = 1.0  # on each squared weight, in trials of the rarer class
@@ -96,7 +99,9 @@ def logistic_regression(
 def _training_trials(evidence: Evidence, is_target: Array) -> Array:
     scored = ~np.isnan(evidence.scores).all(axis=1)
     most = _MOST_ENTRIES // (_TERMS * evidence.scores.shape[1])
-    rarer, commoner = sorted((np.flatnonzero(scored & own) for own in (is_target, ~is_target)), key=len)
+    rarer, commoner = sorted(
+        (np.flatnonzero(scored & in_class) for in_class in (is_target, ~is_target)), key=len
+    )
     if len(rarer) < 2:
         raise InputError(
             "Calibration needs target and non-target trials in the other folds. "
@@ -130,26 +135,43 @@ def _unfitted(evidence: Evidence, shares: Array) -> Calibrator:
     """With the centre, spread and range of each system's quantities."""
     ranges = []
     for system in range(evidence.scores.shape[1]):
-        values, own = evidence[:, system].quantities(), shares
+        values, weights = evidence[:, system].quantities(), shares
         if not (seen := ~np.isnan(values[0]) & (shares > 0)).all():
-            values, own = (values[:, seen], shares[seen]) if seen.any() else (np.zeros((4, 1)), np.ones(1))
-        centre = values @ own / own.sum()
-        spread = np.sqrt((values - centre[:, None]) ** 2 @ own / own.sum()).clip([1e-12, 0.5, 0.5, 0.5])
+            values, weights = (
+                (values[:, seen], shares[seen]) if seen.any() else (np.zeros((4, 1)), np.ones(1))
+            )
+        centre = values @ weights / weights.sum()
+        spread = np.sqrt((values - centre[:, None]) ** 2 @ weights / weights.sum()).clip(
+            [1e-12, 0.5, 0.5, 0.5]
+        )
         ranges.append([centre, spread, values.min(axis=1), values.max(axis=1)])
     centre, spread, low, high = np.moveaxis(np.array(ranges), 1, 0)
     return Calibrator(centre, spread, low, high, np.zeros(_TERMS * len(ranges)))
 
 
 def fit_calibrator(evidence: Evidence, is_target: Array, prior: float) -> Calibrator:
+    """The calibrator that minimises the cross-entropy of these trials, weighted to the target prior."""
     trials = _training_trials(evidence, is_target)
     evidence, is_target = evidence[trials], is_target[trials]
     shares, rarer = _shares(evidence.sides[:, 0], is_target), np.bincount(is_target).min()
     unfitted = _unfitted(evidence, shares)
     # How much someone says is partly a trait of theirs, so a few dozen speakers overfit the terms in u and v.
     damping = np.clip(rarer / _AMPLE_TRIALS, 0.25, 1)
-    scales = np.resize([1, *[damping] * 4, 1, 1], len(unfitted.weights))
+    scales = np.tile(np.where(_IS_AMOUNT_TERM, damping, 1), 2 * evidence.scores.shape[1])
     design = np.empty((len(trials), len(scales)))
     for part in blocks(len(design), _BLOCK):
         np.multiply(unfitted.design(evidence[part]), scales, out=design[part])
     penalty = _PENALTY * min(prior, 1 - prior) / rarer
     return replace(unfitted, weights=scales * logistic_regression(design, is_target, shares, prior, penalty))
+
+
+def cross_calibrated(evidence: Evidence, is_target: Array, folds: Array, prior: float) -> Array:
+    """Each trial's log-likelihood ratio, by a calibrator that saw only the other folds' trials."""
+    ratios = np.empty(len(folds))
+
+    def calibrate(fold: int) -> None:
+        in_fold = folds == fold
+        ratios[in_fold] = fit_calibrator(evidence[~in_fold], is_target[~in_fold], prior)(evidence[in_fold])
+
+    in_threads(calibrate, np.unique(folds).tolist())
+    return ratios

@@ -6,16 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from sv_tools.arrays import Array, Arrays, Mapper, Matrix, blocks, joined, reciprocal, serial
+from sv_tools.arrays import Array, Matrix, reciprocal
 from sv_tools.backend import svm
 from sv_tools.backend.nap import Projection
 from sv_tools.backend.products import combine
 from sv_tools.backend.svm import Enrolment
 from sv_tools.backend.vectors import Vectors
 from sv_tools.errors import InputError
-from sv_tools.settings import Llr, Svm
-
-_MODELS_A_SHARD = 256
 
 
 @dataclass(frozen=True)
@@ -43,15 +40,15 @@ class Models:
 
 
 def _by_liblinear(
-    options: Svm, vectors: Vectors, enrolments: Sequence[Enrolment], background: Array
+    vectors: Vectors, enrolments: Sequence[Enrolment], background: Array, cost: float
 ) -> Models | None:
     if vectors.correction:
-        raise InputError("liblinear cannot take a projection in factored form. Leave --solver at auto.")
+        raise InputError("liblinear cannot take a projection in factored form. Choose another solver.")
     weights = np.zeros((len(enrolments), vectors.matrix.shape[1]), np.float32)
     bias = np.zeros(len(enrolments))
     for index, enrolment in enumerate(enrolments):
         if len(enrolment.rows):
-            solved = svm.solve_with_liblinear(vectors, enrolment, background, options.cost)
+            solved = svm.solve_with_liblinear(vectors, enrolment, background, cost)
             if solved is None:
                 return None
             weights[index], bias[index] = solved
@@ -59,28 +56,22 @@ def _by_liblinear(
 
 
 def train_svms(
-    options: Svm,
     vectors: Vectors,
     enrolments: Sequence[Enrolment],
     background: Array,
-    mapper: Mapper = serial,
+    cost: float,
+    solver: str | None = None,
 ) -> Models:
-    """Enrolment rows that are also in the background count for the speaker and not against."""
-    solver = options.solver or svm.choose_solver(vectors, len(enrolments))
-    if solver == "liblinear" and (models := _by_liblinear(options, vectors, enrolments, background)):
+    """For each enrolment, the w and b that minimise (‖w‖² + b²) / 2 + cost Σ_i max(0, 1 − y_i (w·x_i + b)).
+
+    Enrolment rows that are also in the background count for the speaker and not against.
+    """
+    solver = solver or svm.choose_solver(vectors, len(enrolments))
+    if solver == "liblinear" and (models := _by_liblinear(vectors, enrolments, background, cost)):
         return models
     if solver == "gram":
         _ = vectors.gram
-
-    def solve(part: slice) -> Arrays:
-        solved = svm.solve(vectors, enrolments[part], background, options.cost)
-        return {"data": solved.data, "rows": solved.indices, "sizes": np.diff(solved.indptr)}
-
-    parts = joined(mapper(solve, blocks(len(enrolments), _MODELS_A_SHARD) or [slice(0)]))
-    starts = np.r_[0, parts["sizes"].cumsum()]
-    coefficients = sparse.csr_array(
-        (parts["data"], parts["rows"], starts), shape=(len(enrolments), len(vectors.ids))
-    )
+    coefficients = svm.solve(vectors, enrolments, background, cost)
     return Models(coefficients, coefficients.sum(axis=1), vectors)
 
 
@@ -89,7 +80,7 @@ def _pooling(enrolments: Sequence[Array], width: int) -> Matrix:
 
 
 def train_means(vectors: Vectors, enrolments: Sequence[Enrolment]) -> Models:
-    """The mean of the enrolment vectors, at unit length: with unit-length tests, cosine scoring."""
+    """w = Σ_i x_i / ‖Σ_i x_i‖ over each enrolment: with unit-length tests, cosine scoring."""
 
     def squared_length(rows: Array) -> float:
         if len(rows) < 2:
@@ -104,7 +95,9 @@ def train_means(vectors: Vectors, enrolments: Sequence[Enrolment]) -> Models:
     return Models(svm.coefficient_matrix(members, values, len(vectors.ids)), np.zeros(len(members)), vectors)
 
 
-def train_llrs(options: Llr, tallies: Vectors, enrolments: Sequence[Enrolment], background: Array) -> Models:
+def train_llrs(
+    tallies: Vectors, enrolments: Sequence[Enrolment], background: Array, smoothing: float
+) -> Models:
     """Eq. 7 of the 2004 paper, with p(d | speaker) smoothed to (1 − s) p̂(d | speaker) + s p(d | background).
 
     A term that the speaker never used then has the weight log s. Test probabilities sum to one, so that
@@ -112,10 +105,10 @@ def train_llrs(options: Llr, tallies: Vectors, enrolments: Sequence[Enrolment], 
     """
     population = (_pooling([background], len(tallies.ids)) @ tallies.matrix).toarray()[0]
     pooled = _pooling([enrolment.rows for enrolment in enrolments], len(tallies.ids)) @ tallies.matrix
-    own = pooled.data * np.repeat(reciprocal(pooled.sum(axis=1)), np.diff(pooled.indptr))
-    ratio = own * (reciprocal(population) * population.sum())[pooled.indices]
-    pooled.data = np.log1p(ratio * (1 - options.smoothing) / options.smoothing)
-    return Models.of_weights(pooled.astype(np.float32), np.full(len(enrolments), np.log(options.smoothing)))
+    probabilities = pooled.data * np.repeat(reciprocal(pooled.sum(axis=1)), np.diff(pooled.indptr))
+    ratio = probabilities * (reciprocal(population) * population.sum())[pooled.indices]
+    pooled.data = np.log1p(ratio * (1 - smoothing) / smoothing)
+    return Models.of_weights(pooled.astype(np.float32), np.full(len(enrolments), np.log(smoothing)))
 
 
 def linear_weights(models: Models, index: int, projection: Projection | None) -> tuple[Array, float]:

@@ -10,14 +10,31 @@ from sv_tools.backend import products
 from sv_tools.backend.eigen import Operator, Space, leading_directions
 from sv_tools.backend.vectors import GRAM_LIMIT, Correction, Vectors
 from sv_tools.errors import InputError
-from sv_tools.settings import Nap
+
+
+@dataclass(frozen=True)
+class Nap:
+    """W = α W_channel + β W_ss − γ W_speaker, and what is done with its directions."""
+
+    alpha: float
+    beta: float
+    gamma: float
+    corank: int | None  # None: up to max_corank, as the data support
+    max_corank: int
+    normalise: bool  # each term by its number of pairs
+    channel_means: bool  # remove their differences, with no eigenproblem
+    channel_label: str  # for messages
+    soft: bool  # shrink each direction to the level of the weakest
+    centre: bool
+    unit_length: bool
+    space: str | None  # expansion or kernel; None chooses by size
 
 
 def _membership(labels: Array) -> Matrix:
     return sparse.csr_array((np.ones(len(labels), np.float32), (labels, np.arange(len(labels)))))
 
 
-def scatter_operator(options: Nap, speakers: Array, channels: Array) -> Operator:
+def scatter_operator(nap: Nap, speakers: Array, channels: Array) -> Operator:
     """Multiplication by Z(W) = diag(W1) − W, for W = α W_channel + β W_ss − γ W_speaker (eq. 4–6).
 
     Each term is "all pairs" or "pairs within a group" or their difference, and for those Z is a diagonal
@@ -25,8 +42,8 @@ def scatter_operator(options: Nap, speakers: Array, channels: Array) -> Operator
     """
     count = len(speakers)
     same_channel, same_speaker = ((np.bincount(labels) ** 2).sum() for labels in (channels, speakers))
-    alpha, beta, gamma = options.alpha, options.beta, options.gamma
-    if options.normalise:
+    alpha, beta, gamma = nap.alpha, nap.beta, nap.gamma
+    if nap.normalise:
         pairs = [count**2 - same_channel, same_speaker - count, count**2 - same_speaker]
         alpha, beta, gamma = np.array([alpha, beta, gamma]) / np.maximum(pairs, 1)
     groupings = [(alpha - gamma, np.zeros(count, int)), (-alpha, channels), (beta + gamma, speakers)]
@@ -106,49 +123,43 @@ class Projection:
         )
 
 
-def _corank(options: Nap, speakers: Array, channels: Array, width: int) -> int:
+def _corank(nap: Nap, speakers: Array, channels: Array, width: int) -> int:
     """The corank to use, once the labels are known to support it."""
     channel_count, repeats = len(np.unique(channels)), len(speakers) - len(np.unique(speakers))
-    if options.corank == 0:
+    if nap.corank == 0:
         return 0
-    if (options.alpha or options.channel_means) and channel_count < 2:
+    if (nap.alpha or nap.channel_means) and channel_count < 2:
         raise InputError(
-            f"All background sides have one {options.channel_label} label, so there is no difference "
-            "to remove. Use --alpha=0 --beta=1."
+            f"All background sides have one {nap.channel_label} label, so there is no difference "
+            "to remove. Use speakers alone: alpha 0 and beta 1."
         )
-    if options.channel_means:
+    if nap.channel_means:
         return channel_count - 1
-    if not (options.alpha or options.beta or options.gamma):
-        raise InputError("--alpha, --beta and --gamma are all 0. Give one a positive weight.")
-    if options.beta and not repeats and not (options.soft and options.corank is None):
+    if not (nap.alpha or nap.beta or nap.gamma):
+        raise InputError("The weights alpha, beta and gamma are all 0. Give one a positive weight.")
+    if nap.beta and not repeats and not (nap.soft and nap.corank is None):
         raise InputError(
             "No background speaker has two sides, so W_ss is empty. "
-            "Add sides, or use channel labels with --alpha=1 --beta=0."
+            "Add sides, or use channel labels alone: alpha 1 and beta 0."
         )
-    supported = min(
-        len(speakers) - 1 if options.alpha or options.gamma else repeats, width - (not options.soft)
-    )
-    if options.corank is None:
-        return min(
-            options.max_corank, supported * 3 // 4 if options.soft else max(supported // 4, min(supported, 1))
-        )
-    if options.corank > supported:
+    supported = min(len(speakers) - 1 if nap.alpha or nap.gamma else repeats, width - (not nap.soft))
+    if nap.corank is None:
+        return min(nap.max_corank, supported * 3 // 4 if nap.soft else max(supported // 4, min(supported, 1)))
+    if nap.corank > supported:
         raise InputError(
-            f"--corank={options.corank} is more than these data support ({supported}). "
+            f"A corank of {nap.corank} is more than these data support ({supported}). "
             "Lower it, or add background sides."
         )
-    return options.corank
+    return nap.corank
 
 
-def _space(options: Nap, vectors: Vectors, background: Array) -> Space:
+def _space(nap: Nap, vectors: Vectors, background: Array) -> Space:
     count, width = len(background), vectors.matrix.shape[1]
     is_sparse, fits = sparse.issparse(vectors.matrix), len(vectors.ids) <= GRAM_LIMIT
-    if is_sparse and options.space == "expansion":
-        raise InputError(
-            "Expansion space would make sparse vectors' directions dense. Leave --space at auto."
-        )
+    if is_sparse and nap.space == "expansion":
+        raise InputError("Expansion space would make sparse vectors' directions dense. Use kernel space.")
     by_size = is_sparse or count <= min(width, 2000)
-    if options.space == "kernel" or (options.space is None and by_size):
+    if nap.space == "kernel" or (nap.space is None and by_size):
         if fits:
             kernel = vectors.plain_gram.take(background, axis=0).take(background, axis=1)
             return Space(lambda rows: rows @ kernel, None, count, count)
@@ -173,27 +184,31 @@ def _channel_differences(space: Space, channels: Array) -> Array:
 
 
 def fit_projection(
-    options: Nap, vectors: Vectors, background: Array, speakers: Array, channels: Array
+    nap: Nap, vectors: Vectors, background: Array, speakers: Array, channels: Array
 ) -> tuple[Projection, Array]:
-    """The projection that minimises δ over the background rows, and every row's coordinates under it."""
-    corank = _corank(options, speakers, channels, vectors.matrix.shape[1])
-    space = _space(options, vectors, background)
+    """The projection that minimises δ over the background rows, and every row's coordinates under it.
+
+    δ = Σ_ij W_ij ‖P(x_i − x_j)‖². `speakers` and `channels` number each background row's labels, and the
+    coordinates are rows × (1 + corank).
+    """
+    corank = _corank(nap, speakers, channels, vectors.matrix.shape[1])
+    space = _space(nap, vectors, background)
     directions, gains = np.zeros((0, space.width)), np.zeros(0)
-    if corank and options.channel_means:
+    if corank and nap.channel_means:
         directions = _channel_differences(space, channels)
         gains = np.ones(len(directions))
     elif corank:
-        values, directions = leading_directions(space, scatter_operator(options, speakers, channels), corank)
-        if not options.gamma or options.soft:  # a direction with nothing in it would be an arbitrary choice
+        values, directions = leading_directions(space, scatter_operator(nap, speakers, channels), corank)
+        if not nap.gamma or nap.soft:  # a direction with nothing in it would be an arbitrary choice
             directions = directions[: int((values > 1e-6 * values.max(initial=0)).sum())]
-        if len(directions) < (options.corank or 0):
+        if len(directions) < (nap.corank or 0):
             raise InputError(
-                f"--corank={corank} is more than these data support ({len(directions)}). "
+                f"A corank of {corank} is more than these data support ({len(directions)}). "
                 "Lower it, or add background sides."
             )
         values = values[: len(directions)]
-        gains = 1 - values[-1:] / values if options.soft else np.ones(len(values))
-    mean = np.full((1, len(background)), options.centre / len(background), np.float32)
+        gains = 1 - values[-1:] / values if nap.soft else np.ones(len(values))
+    mean = np.full((1, len(background)), nap.centre / len(background), np.float32)
     basis = np.concatenate([mean if space.lift is None else space.lift(mean), directions]).astype(np.float32)
     reference, coordinates = None, None
     if space.lift is None:
@@ -204,8 +219,6 @@ def fit_projection(
             coordinates = vectors.plain_gram @ spread.T if vectors.has_gram else None
         else:
             basis = spread @ vectors.matrix
-    projection = Projection(
-        basis, gains.astype(np.float32), np.zeros(len(basis)), options.unit_length, reference
-    )
+    projection = Projection(basis, gains.astype(np.float32), np.zeros(len(basis)), nap.unit_length, reference)
     coordinates = projection.coordinates(vectors.matrix) if coordinates is None else coordinates
     return replace(projection, origin=mean[0].astype(float) @ coordinates[background]), coordinates

@@ -108,7 +108,7 @@ class Vectors:
         """The Gram matrix before any projection."""
         if not self.has_gram:
             if (count := len(self.ids)) > _SMALL_GRAM:
-                require_memory(8.0 * count**2, f"Comparing {count:,} sides", "Ask for more (--mem).")
+                require_memory(8.0 * count**2, f"Comparing {count:,} sides", "Ask for more memory.")
             self._grams["plain"] = products.gram(self.matrix)
         return self._grams["plain"]
 

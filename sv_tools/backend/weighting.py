@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from sv_tools import settings
 from sv_tools.arrays import Array, Matrix, blocks, reciprocal
 from sv_tools.backend.vectors import Terms, Vectors
 from sv_tools.errors import InputError
@@ -139,33 +138,42 @@ def _speaker_weights(
     totals = members @ frequencies
     pairs = _column_sums(_with_data(totals, totals.data**2), share) - over_sides(squares, 1 / sizes_of)
     covariance = (pairs - 2 * mean * over_sides(frequencies, 1 - 1 / sizes_of)) / (sizes - 1).sum() + mean**2
-    own = covariance / variance
+    speaker_share = covariance / variance
     peers = families.astype(np.int64) * 32 + np.log2(sides + 1).astype(np.int64)
-    typical = (np.bincount(peers, own) / np.maximum(np.bincount(peers), 1))[peers]
-    shrunk = np.clip((sides * own + _PRIOR_SIDES * typical) / (sides + _PRIOR_SIDES), 1e-4, 0.9)
+    typical = (np.bincount(peers, speaker_share) / np.maximum(np.bincount(peers), 1))[peers]
+    shrunk = np.clip((sides * speaker_share + _PRIOR_SIDES * typical) / (sides + _PRIOR_SIDES), 1e-4, 0.9)
     return np.asarray(np.sqrt(shrunk / (1 - shrunk) / variance))
 
 
 def fit_term_weights(
-    options: settings.Weighting, counts: Vectors, background: Array, speakers: Array
+    counts: Vectors,
+    background: Array,
+    speakers: Array,
+    scheme: str,
+    discount: float = 0,
+    floor: float | None = None,
 ) -> tuple[Weights, Vectors]:
-    """The weighting that the background rows give, and all the rows weighted by it."""
+    """The weighting that the background rows give, and all the rows weighted by it.
+
+    `speakers` numbers each background row's speaker. Counts are raised to the power 1 − discount. `floor` is
+    the least number of background sides that a term must be in, or their share if it is under 1.
+    """
     assert counts.terms is not None
-    scheme = options.scheme or "learnt"
     inside = np.zeros(len(counts.ids))
     inside[background] = 1
     sides = _column_sums(_with_data(counts.matrix, np.ones(counts.matrix.nnz, np.float32)), inside)
     share, least = _DEFAULT_FLOORS[scheme]
     least = min(max(math.ceil(share * len(background)), least), len(background) // 2)
-    if options.floor is not None:
-        least = math.ceil(options.floor * (len(background) if options.floor < 1 else 1))
+    if floor is not None:
+        least = math.ceil(floor * (len(background) if floor < 1 else 1))
     kept = np.flatnonzero(sides >= max(least, 1))
     if not len(kept):
         raise InputError(
-            f"No term is in {least:g} of the {len(background)} background sides. Lower --floor, or add data."
+            f"No term is in {least:g} of the {len(background)} background sides. Lower the floor, or add "
+            "data."
         )
     terms, sides = Terms(counts.terms.keys[kept], counts.terms.families[kept]), sides[kept]
-    unweighted = Weights(scheme, options.discount, np.ones(len(kept), np.float32), terms)
+    unweighted = Weights(scheme, discount, np.ones(len(kept), np.float32), terms)
     tallies = unweighted.tallies(counts)
     totals = _column_sums(tallies, inside)
     probability = totals / np.bincount(terms.families, totals)[terms.families]
@@ -181,12 +189,12 @@ def fit_term_weights(
             weights = _speaker_weights(frequencies, background, speakers, terms.families, sides)
         case _:
             weights = unweighted.weights
-    fitted = Weights(scheme, options.discount, weights.astype(np.float32), terms)
+    fitted = Weights(scheme, discount, weights.astype(np.float32), terms)
     return fitted, fitted.weigh(counts, frequencies)
 
 
 def fit_rms_weights(mean_squares: Vectors, background: Array) -> Weights:
-    """1 / each monomial's root mean square over the background's frames."""
+    """w_j = 1 / √(Σ_i t_i m_ij / Σ_i t_i), for the background sides' durations t and mean squares m."""
     shares = np.zeros(len(mean_squares.ids))
     shares[background] = mean_squares.amounts[background] / mean_squares.amounts[background].sum()
     return Weights(

@@ -13,7 +13,7 @@ import click
 from sv_tools import __version__
 from sv_tools.errors import InputError
 from sv_tools.runners.array import ALLOCATION_VARIABLES, THREAD_VARIABLES
-from sv_tools.stages.catalogue import STAGES
+from sv_tools.stages.registry import STAGES
 
 _SECTIONS = {
     "Data": {
@@ -21,9 +21,10 @@ _SECTIONS = {
         "prepare-data": "Make a data directory from a folder tree, a manifest or a known corpus.",
         "make-demo-data": "Make a small corpus of synthetic speech.",
         "make-audit-data": "Pair original and anonymised data, to enrol on one and test on the other.",
+        "degrade-data": "Copy a data directory through codecs, noise, rooms or a typist's tidying.",
         "validate-data": "Check a data directory, and count what it holds.",
     },
-    "Stages": {name: stage.summary for name, stage in STAGES.items()},
+    "Stages": {name: stage.__doc__ or "" for name, stage in STAGES.items()},
     "Looking at results": {
         "eval-det": "Error rates, costs, intervals and plots for score files.",
         "rank-speakers": "Rank the enrolled speakers for each test side, and list the most exposed.",
@@ -39,12 +40,14 @@ _SECTIONS = {
     },
     "Used by recipes": {
         "lock": "Run a command while holding an experiment folder's lock.",
-        "plan": "Work out which of an experiment's steps are missing or stale.",
-        "run-phase": "Run phases of the plan as one job array.",
+        "plan": "Write scripts for an experiment's missing or stale steps, in waves of jobs.",
+        "run": "Run one job's script.",
+        "wait-for": "Wait until an output that another machine made shows on this one.",
+        "check-wave": "Show a wave's warnings, and the cause if it failed.",
+        "tidy": "Remove the work and results that an experiment's latest run has replaced.",
         "show-results": "Put an experiment's results in place, and print them.",
         "run-local": "A job runner for this machine, in the manner of Kaldi's run.pl.",
         "run-slurm": "A job runner for Slurm, in the manner of Kaldi's slurm.pl.",
-        "run-job": "One job of an array.",
     },
 }
 SUMMARIES = {name: summary for section in _SECTIONS.values() for name, summary in section.items()}
@@ -62,7 +65,8 @@ class _Commands(click.Group):
         if cmd_name not in SUMMARIES:
             return None
         command: click.Command = importlib.import_module(f"sv_tools.cli.{cmd_name.replace('-', '_')}").main
-        command.name, command.help = cmd_name, f"{SUMMARIES[cmd_name]}\n\n{command.help or ''}"
+        if not (command.help or "").startswith(SUMMARIES[cmd_name]):
+            command.name, command.help = cmd_name, f"{SUMMARIES[cmd_name]}\n\n{command.help or ''}"
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

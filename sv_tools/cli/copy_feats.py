@@ -1,5 +1,4 @@
-from sv_tools.cli.command import command
-from sv_tools.settings import NoOptions
+from sv_tools.cli.command import NoOptions, command
 
 
 @command(NoOptions, "rspecifier", "wspecifier")

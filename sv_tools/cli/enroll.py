@@ -5,22 +5,25 @@ from pathlib import Path
 import click
 
 from sv_tools.cli.command import command
+from sv_tools.cli.verify import SpeakerChoice
 from sv_tools.errors import InputError
 from sv_tools.options import option
-from sv_tools.settings import AudioInput
 
 
 @dataclass(frozen=True)
-class Options(AudioInput):
+class Options(SpeakerChoice):
     replace: bool = option(False, "Replace the speaker, if already enrolled.")
     remove: bool = option(False, "Remove the speaker.")
     leave_out: tuple[str, ...] = option((), "This person's ids in the reference population.")
+    sessions: tuple[str, ...] = option(
+        (), "A label for each recording, or one for all. Those of one session are joined."
+    )
 
 
 @command(Options, "SYSTEM", "speaker", "[FILES]...")
 def main(settings: Options, system: Path, speaker: str, files: tuple[Path, ...]) -> None:
     """FILES are recordings and transcripts. Those that differ only in their ending are one recording."""
-    from sv_tools.systems.verifier import Verifier
+    from sv_tools.casework.verifier import Verifier
 
     verifier = Verifier(system)
     if settings.remove and files:
@@ -29,8 +32,17 @@ def main(settings: Options, system: Path, speaker: str, files: tuple[Path, ...])
         verifier.remove(speaker)
     else:
         unused = verifier.enroll(
-            speaker, files, replace=settings.replace, leave_out=settings.leave_out, channel=settings.channel
+            speaker,
+            files,
+            replace=settings.replace,
+            leave_out=settings.leave_out,
+            channel=settings.channel,
+            who=settings.who,
+            spans=settings.spans,
+            sessions=settings.sessions,
         )
+        for note in verifier.notes:
+            logging.getLogger(__name__).info("Note: %s", note)
         for name, reason in unused.items():
             logging.getLogger(__name__).warning("Not enrolled in %s, which %s.", name, reason)
     click.echo(f"Enrolled: {', '.join(verifier.speakers) or 'no one'}")

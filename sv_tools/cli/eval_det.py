@@ -9,7 +9,7 @@ import click
 from sv_tools.cli.command import command
 from sv_tools.errors import InputError
 from sv_tools.options import option
-from sv_tools.settings import Evaluation
+from sv_tools.stages.report import Evaluation
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def main(settings: Options, trials: Path, scores: tuple[Path, ...]) -> None:
     from sv_tools.evaluation.tables import all_tables, legend
     from sv_tools.formats import store
     from sv_tools.formats.splits import Conditions
-    from sv_tools.stages.evaluation import evaluate_systems, read_scored_trials
+    from sv_tools.stages.common.evaluation import evaluate_systems, read_scored_trials
 
     if settings.plot and settings.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"--plot is {settings.plot}, but it must end in .png, .svg or .pdf.")

@@ -18,11 +18,17 @@ class Options(verify.Options):
 @command(Options, "SYSTEM", "speaker", "FILES...")
 def main(settings: Options, system: Path, speaker: str, files: tuple[Path, ...]) -> None:
     """It takes the same claim as verify, and lays each score out as a sum over words, phones and timings."""
+    from sv_tools.casework.verifier import Verifier
     from sv_tools.formats import pages, store
-    from sv_tools.systems.verifier import Verifier
 
     explanation = Verifier(system).explain(
-        speaker, files, top=settings.top, cost=settings.cost, channel=settings.channel
+        speaker,
+        files,
+        top=settings.top,
+        cost=settings.cost,
+        channel=settings.channel,
+        who=settings.who,
+        spans=settings.spans,
     )
     if settings.html:
         store.check_writable(settings.html, files, folder=False)

@@ -24,7 +24,7 @@ class Options:
 def main(settings: Options, exp: Path, system: str) -> None:
     """The candidates are the speakers enrolled in the test side's split; no others are unseen by its
     transforms."""
-    from sv_tools.systems.exposure import rank_speakers
+    from sv_tools.experiment.exposure import rank_speakers
 
     found = rank_speakers(exp, system, settings.size, settings.top, settings.speakers, settings.terms)
     if settings.json:

@@ -4,6 +4,7 @@ import click
 
 from sv_tools.cli.command import PATH
 from sv_tools.evaluation.tables import eer_table, overall_table
+from sv_tools.experiment.tidying import REPORT_FILES
 from sv_tools.formats import store
 
 
@@ -12,7 +13,7 @@ from sv_tools.formats import store
 def main(exp: Path) -> None:
     """It copies results.json and report.html from EXP/report to EXP."""
     note = store.read_record(exp / "report", "report").details["note"]
-    for name in ("results.json", "report.html"):
+    for name in REPORT_FILES:
         content = (exp / "report" / name).read_bytes()
         if not (exp / name).exists() or (exp / name).read_bytes() != content:
             store.write_file(exp / name, content)

@@ -1,51 +1,73 @@
 """The command of any stage: sv-tools STAGE [options] INPUTS... OUTPUT."""
 
 import logging
+import re
+import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
 from sv_tools.cli.command import PATH, command
-from sv_tools.stages.catalogue import Stage
+from sv_tools.errors import InputError
+from sv_tools.stages.contract import CorpusSize, Stage
+from sv_tools.stages.step import Step, Steps, numbered, phone_model
 
 log = logging.getLogger(__name__)
 
+_ANY_SIZE = CorpusSize(sides=sys.maxsize, models=sys.maxsize, trials=sys.maxsize, transcript_bytes=0)
 
-def stage_command(stage: Stage) -> click.Command:
-    def run(settings: Any, *paths: Any, nj: int = 1, cmd: str = "", **optional: Path | None) -> None:
-        from sv_tools.stages.step import Steps, numbered, phone_model
 
-        inputs = {role: path for role, path in optional.items() if path} | dict(
-            zip(stage.inputs, paths[:-1], strict=True)
-        )
-        if stage.many:
-            inputs |= numbered(stage.inputs[-1], paths[-2])
-            del inputs[stage.inputs[-1]]
-        if "phones" in inputs:
-            inputs["phones"] = phone_model(str(inputs["phones"]))
-        step = Steps().make(stage.name, settings, inputs, paths[-1])
-        if step.is_done:
-            log.info("%s is up to date.", step.output)
-        elif nj > 1 or cmd:
-            from sv_tools.jobs.launch import launch
+def _step(stage: Stage, paths: tuple[Any, ...], optional: dict[str, Path | None]) -> Step:
+    *given, output = paths
+    inputs: dict[str, Any] = {role: path for role, path in optional.items() if path} | dict(
+        zip(stage.inputs, given, strict=True)
+    )
+    if stage.takes_many:
+        inputs |= numbered(stage.inputs[-1], inputs.pop(stage.inputs[-1]))
+    if "phones" in inputs:
+        inputs["phones"] = phone_model(str(inputs["phones"]))
+    return Steps().make(stage, inputs, output)
 
-            launch(
-                stage.name, {stage.name: [[step]]}, cmd, nj, step.output.resolve().parent / "log", step.output
-            )
-        else:
-            from sv_tools.stages.work import run_alone
 
-            run_alone(step)
+def _run(stage: Stage, *paths: Any, nj: int, cmd: str, share: str | None, **optional: Path | None) -> None:
+    step = _step(stage, paths, optional)
+    if step.is_done:
+        log.info("%s is up to date.", step.output)
+        return
+    from sv_tools.experiment.submission import submit
+    from sv_tools.stages.running import run_step
+    from sv_tools.stages.shards import Share
 
-    extra = [click.Option([f"--{role}"], type=PATH, help=text) for role, text in stage.optional.items()]
+    if share is not None:
+        found = re.fullmatch(r"(\d+)/(\d+)", share)
+        if not found or not 1 <= int(found[1]) <= int(found[2]):
+            raise InputError(f"--share is '{share}', but it needs a job and the number of jobs, as in 2/8.")
+        run_step(step, Share(int(found[1]), int(found[2])))
+        return
+    jobs = min(nj, stage.most_jobs(_ANY_SIZE))
+    if cmd or jobs > 1:
+        submit(step, cmd, jobs)
+    if not step.is_done:
+        run_step(step)
+
+
+def stage_command(stage: type[Stage]) -> click.Command:
+    extra = [
+        click.Option([f"--{role}"], type=PATH, help=text) for role, text in stage.optional_inputs.items()
+    ]
     extra += [
         click.Option(
             ["--nj"], type=click.IntRange(1), default=1, metavar="N", help="Jobs to share the work."
         ),
         click.Option(["--cmd"], default="", help="The job runner; by default sv-tools run-local."),
+        click.Option(
+            ["--share"], metavar="J/N", help="Compute only job J's shards. A run without it merges them."
+        ),
     ]
-    names = [role.upper() for role in stage.inputs]
-    names[-1] += "..." * stage.many
-    run.__doc__, run.__name__ = stage.summary, stage.name
-    return command(stage.options, *names, "OUTPUT", extra=extra)(run)
+    arguments = [role.upper() for role in stage.inputs]
+    if stage.takes_many:
+        arguments[-1] += "..."
+    built = command(stage, *arguments, "OUTPUT", extra=extra)(_run)
+    built.name, built.help = stage.name, stage.__doc__
+    return built

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from sv_tools.cli.command import command
-from sv_tools.settings import AudioInput
+from sv_tools.stages.contract import AudioInput
 
 
 @command(AudioInput, "DATA")

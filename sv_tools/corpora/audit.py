@@ -1,55 +1,17 @@
 """One data directory that enrols on original speech and tests on anonymised speech."""
 
-from collections import defaultdict
 from pathlib import Path
 
 import polars as pl
 
-from sv_tools.corpora.entries import Entry, new_data_dir, write_entries, write_texts
+from sv_tools.corpora.copying import entries_of
+from sv_tools.corpora.entries import new_data_dir, write_entries, write_texts
 from sv_tools.errors import InputError, some
 from sv_tools.formats import tables
 from sv_tools.formats.datadir import DataDir, read_data_dir
 from sv_tools.formats.splits import enrolments_text, read_enrolments
-from sv_tools.formats.tokens import read_label_rows
 
 _PREFIX = "original-"
-
-
-def _entries(data: DataDir, original: DataDir, prefix: str, shared: set[str]) -> list[Entry]:
-    """Speakers and labels are the original's, since the anonymised directory may hold pseudonyms."""
-    labels = {name: original.labels(name) for name in original.label_names()}
-    timed = defaultdict(list)
-    if data.has("words.ctm"):
-        for name, *word in (
-            read_label_rows(data)
-            .sort("start", maintain_order=True)
-            .select("utterance", "start", "duration", "token")
-            .iter_rows()
-        ):
-            timed[name].append(tuple(word))
-    texts = (
-        dict(data.transcripts().select("utterance", "text").iter_rows())
-        if data.has("text")
-        else {name: " ".join(word for *_, word in own) for name, own in timed.items()}
-    )
-    entries = []
-    for name, _, recording, start, end, side in data.utterances.iter_rows():
-        own = {label: values[side] for label, values in labels.items() if side in values}
-        call = data.channels.get(recording)
-        entries.append(
-            Entry(
-                prefix + name,
-                original.speakers[side],
-                own,
-                own.pop("gender", None),
-                data.audio[recording] if "wav.scp" in shared else None,
-                call and (prefix + call[0], call[1]),
-                (prefix + recording, start, end) if data.has("segments") else None,
-                texts.get(name, "") if "words" in shared else None,
-                timed[name] if "words.ctm" in shared else None,
-            )
-        )
-    return entries
 
 
 def _holds(data: DataDir) -> set[str]:
@@ -85,7 +47,9 @@ def make_audit_data(
         )
     with new_data_dir(output, "make-audit-data", [protocol, original_path, anonymised_path]) as folder:
         sides = write_entries(
-            folder, _entries(original, original, _PREFIX, shared) + _entries(anonymised, original, "", shared)
+            folder,
+            entries_of(original, original, lambda name: _PREFIX + name, shared)
+            + entries_of(anonymised, original, str, shared),
         )
         renamed = {
             side: sides[_PREFIX + name]
@@ -110,12 +74,12 @@ def make_audit_data(
             background = [side for side in background if owners[side] in allowed]
         texts["protocol/background"] = tables.table_text([side] for side in background)
         if "embeddings.scp" in shared:
-            own, other = (
+            originals, others = (
                 tables.read_keyed_lines(data.path / "embeddings.scp", "key", "place").drop("line").rows()
                 for data in (original, anonymised)
             )
             texts["embeddings.scp"] = tables.table_text(
-                [(renamed.get(key, _PREFIX + key), place) for key, place in own] + other
+                [(renamed.get(key, _PREFIX + key), place) for key, place in originals] + others
             )
         write_texts(
             folder,

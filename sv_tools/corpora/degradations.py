@@ -1,4 +1,5 @@
-"""What happens to speech between the speaker and the laboratory: real codecs, and simulated channels and typists.
+"""What happens to speech between the speaker and the laboratory: real codecs, and simulated channels and
+typists.
 
 A condition is one or more steps joined by `+`, each `NAME` or `NAME:VALUE`, as in `noise:15+gsm`.
 """
@@ -56,11 +57,12 @@ def _through_ffmpeg(
         with av.open(coded := io.BytesIO(), "w", format=container) as output:
             stream = output.add_stream(codec, rate=codec_rate, layout="mono")
             assert isinstance(stream, av.AudioStream)
-            stream.bit_rate = round(1000 * kilobits)
+            stream.codec_context.bit_rate = round(1000 * kilobits)
             output.mux([*stream.encode(frame), *stream.encode(None)])
     except av.FFmpegError as error:
         raise InputError(
-            f"The codec {codec} does not work at {kilobits:g} kbit/s and {codec_rate} Hz. Choose another bit rate."
+            f"The codec {codec} does not work at {kilobits:g} kbit/s and {codec_rate} Hz. Choose another "
+            "bit rate."
         ) from error
     coded.seek(0)
     with av.open(coded, "r", format=container) as source:

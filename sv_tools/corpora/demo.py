@@ -113,7 +113,7 @@ def make_demo(output: Path, speakers: int, sessions: int, seed: int) -> None:
                     Entry(
                         side,
                         name,
-                        {"channel": channel, "topic": topic},
+                        {"session": side, "channel": channel, "topic": topic},
                         gender,
                         location,
                         text=text,

@@ -19,7 +19,7 @@ def deal_folds(
     if len(sides_of) < 2 * count:
         raise InputError(
             f"{count} folds need {2 * count} speakers, and there are {len(sides_of)}. "
-            "Add speakers, or lower --folds."
+            "Add speakers, or ask for fewer folds."
         )
     luck = dict(zip(sorted(sides_of), np.random.default_rng(seed).random(len(sides_of)), strict=True))
     order = sorted(sides_of, key=lambda s: (genders.get(sides_of[s][0], ""), -len(sides_of[s]), luck[s]))

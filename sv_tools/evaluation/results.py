@@ -15,6 +15,7 @@ from sv_tools.arrays import Array
 from sv_tools.evaluation.metrics import COSTS, MAIN_COST, Cost, Detection
 from sv_tools.evaluation.summary import Comparison, CostSummary, Summary
 from sv_tools.evaluation.trials import ScoredTrials
+from sv_tools.threads import in_threads
 
 
 def _counts(trials: ScoredTrials) -> Summary:
@@ -111,10 +112,16 @@ def evaluate(trials: ScoredTrials, resamples: int, costs: Mapping[str, Cost] = C
     Where speakers are known and `resamples` is not 0, there are intervals too, and each later system is
     compared with the first on the same resamples.
     """
-    results = _summaries(trials, resamples, costs)
-    for by, grouping in trials.breakdowns.items():
-        for group, part in trials.divided(grouping):
-            for system, summary in _summaries(part, resamples, costs).items():
+
+    def of_groups(by: str | None) -> dict[str, dict[str, Summary]]:
+        parts = [("all", trials)] if by is None else trials.divided(trials.breakdowns[by])
+        return {group: _summaries(part, resamples, costs) for group, part in parts}
+
+    overall, *breakdowns = in_threads(of_groups, [None, *trials.breakdowns])
+    results = overall["all"]
+    for by, groups in zip(trials.breakdowns, breakdowns, strict=True):
+        for group, summaries in groups.items():
+            for system, summary in summaries.items():
                 results[system].setdefault("by", {}).setdefault(by, {})[group] = summary
     return results
 

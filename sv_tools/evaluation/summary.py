@@ -1,4 +1,4 @@
-"""The records of `results.json` and `eval-det --json`. Nothing heavy is imported here."""
+"""The records of `results.json`, which eval-det also prints. Nothing heavy is imported here."""
 
 from typing import Required, TypedDict
 

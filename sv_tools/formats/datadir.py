@@ -64,6 +64,15 @@ class DataDir:
         shows_them = self.has("segments") or self.has("reco2file_and_channel")
         return self.has("side2session") or (shows_them and not self.has(SESSIONS_UNKNOWN))
 
+    def require_sessions(self) -> None:
+        if not self.states_sessions:
+            raise InputError(
+                f"{self.path} does not say which sides come from one session. Pieces of one recording, tried "
+                "against each other, would flatter the results. Add side2session, with a 'side session' "
+                "line for "
+                "each side; or, if every file is a session of its own, give --file-sessions."
+            )
+
     def label_names(self) -> list[str]:
         found = {
             path.name.removeprefix("side2") for path in self.path.glob("side2*") if path.name.isidentifier()

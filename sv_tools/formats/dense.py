@@ -76,10 +76,13 @@ def read_foreign(path: Path) -> dict[str, Array]:
     return vectors
 
 
-def read_embeddings(data: "DataDir") -> tuple[dict[str, Array], dict[str, list[str]]]:
-    """A data directory's vectors by id, and each side's ids: its own, or else those of all its utterances."""
-    is_npz = data.has("embeddings.npz") and not data.has("embeddings.scp")
-    path = data.require("embeddings.npz" if is_npz else "embeddings.scp", "the embedding system")
+def embeddings_file(data: "DataDir") -> Path | None:
+    return next((data.path / name for name in ("embeddings.scp", "embeddings.npz") if data.has(name)), None)
+
+
+def read_embeddings(data: "DataDir", path: Path | None = None) -> dict[str, list[Array]]:
+    """Each side's vector, or else those of all its utterances; by default from the data directory's file."""
+    path = path or embeddings_file(data) or data.require("embeddings.scp", "the embedding system")
     vectors = read_foreign(path)
     grouped = data.utterances.group_by("side", maintain_order=True).agg("utterance").iter_rows()
     members = {side: [side] if side in vectors else names for side, names in grouped}
@@ -91,4 +94,4 @@ def read_embeddings(data: "DataDir") -> tuple[dict[str, Array], dict[str, list[s
         raise InputError(
             f"{path} has no vector for {some(missing)}. Compute them, or remove them from utt2spk."
         )
-    return vectors, members
+    return {side: [vectors[name] for name in names] for side, names in members.items()}

@@ -19,6 +19,7 @@ class FeatureSet:
     sides: list[str]
     read: Callable[[int], SideFeatures]
     digests: Array | None = None  # where they are known without reading
+    origins: Array | None = None  # hashes of all that each side's features depend on, where they are known
 
     def content_order(self, chosen: Sequence[int]) -> list[int]:
         """The chosen sides in an order that does not depend on their names."""
@@ -88,7 +89,7 @@ def _stored(path: Path) -> FeatureSet:
             [utterance(at) for at in range(firsts[side], firsts[side + 1])], int(index["digests"][side])
         )
 
-    return FeatureSet(index["sides"].tolist(), read, index["digests"])
+    return FeatureSet(index["sides"].tolist(), read, index["digests"], index.get("origins"))
 
 
 def _from_kaldi(path: Path) -> FeatureSet:

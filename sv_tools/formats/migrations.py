@@ -14,6 +14,4 @@ def migrate_record(stored: dict[str, Any]) -> None:
             stored["settings"]["keep_music"] = True
         if stored["stage"] == "count-ngrams":
             stored["settings"]["stretches"] = True
-        for link in stored["chain"]:
-            if link["stage"] == "count-ngrams":
-                link["stretches"] = True
+            stored["details"]["stretches"] = "none" if stored["details"]["one_stretch_a_side"] else "given"

@@ -27,13 +27,12 @@ def read_enrolments(path: Path) -> pl.DataFrame:
     return rows.unique(["model", "side"], keep="first", maintain_order=True)
 
 
-def given_enrolments(data: DataDir, trials: pl.DataFrame) -> tuple[Path, pl.DataFrame]:
+def given_enrolments(data: DataDir, folder: Path, trials: pl.DataFrame) -> tuple[Path, pl.DataFrame]:
     """The enrolments of a data directory's own protocol, and the file whose lines they are.
 
     VoicePrivacy's `enrolls` lists utterances, and a model is a speaker. With neither that nor `enroll`, as
     for VoxCeleb, a model is named after its one side.
     """
-    folder = data.path / "protocol"
     if (folder / "enroll").exists():
         return folder / "enroll", read_enrolments(folder / "enroll")
     if (folder / "enrolls").exists():
@@ -44,7 +43,7 @@ def given_enrolments(data: DataDir, trials: pl.DataFrame) -> tuple[Path, pl.Data
         folder / "trials",
         rows.filter(pl.col("model").is_in(speakers)),
         "the model '{model}' is a speaker, and nothing says which sides enrol it. "
-        "Add protocol/enroll, with lines of 'model side...'.",
+        "Add an 'enroll' beside the trials, with lines of 'model side...'.",
     )
     return folder / "trials", rows.with_columns(side="model")
 

@@ -7,6 +7,7 @@ Outputs are built under another name and renamed into place, so they appear whol
 import contextlib
 import hashlib
 import json
+import logging
 import os
 import secrets
 import shutil
@@ -20,6 +21,8 @@ from sv_tools.formats.migrations import migrate_record
 
 if TYPE_CHECKING:
     from sv_tools.arrays import Arrays
+
+log = logging.getLogger(__name__)
 
 FORMAT = 3
 RECORD = "record.json"
@@ -152,6 +155,31 @@ def check_writable(output: Path, inputs: Iterable[Path], *, folder: bool) -> Non
         )
 
 
+def check_replaceable(output: Path, kind: str, stage: str) -> None:
+    """Refuse an output that is someone else's file, or is ours but of another sort."""
+    record = _stored_record(output)
+    if output.is_file() and output.stat().st_size and record is None:
+        raise InputError(
+            f"{output} exists, and sv-tools has no record of writing it. Remove it, or choose another output."
+        )
+    if output.exists() and record and (record.stage != stage if output.is_file() else record.kind != kind):
+        raise InputError(
+            f"{output} holds {record.kind} from {record.stage}, which {stage} would replace. "
+            "Remove it, or choose another output."
+        )
+
+
+def remove(output: Path) -> None:
+    """Delete an output, unless someone has changed it or added to it."""
+    if output.is_file() and find_record(output):
+        record_path = _record_path(output)
+        output.unlink()
+        record_path.unlink()
+    elif output.is_dir() and _stored_record(output) and not foreign_files(output):
+        with scratch_beside(output) as scratch:
+            output.rename(scratch / "removed")
+
+
 @contextlib.contextmanager
 def scratch_beside(output: Path) -> Iterator[Path]:
     """A temporary folder on the output's file system."""
@@ -181,6 +209,10 @@ def commit(staged: Path, output: Path, record: Record) -> None:
         written = staged.with_name(RECORD)
     written.write_text(json.dumps(asdict(record), ensure_ascii=False, default=str), encoding="utf-8")
     if not staged.is_dir():
+        if output.exists() and output.stat().st_size and find_record(output) is None:
+            kept = output.rename(output.with_name(f"{output.name}.changed-{file_hash(output)[:8]}"))
+            log.warning("%s had been changed since it was written. It is kept as %s.", output, kept.name)
+        output.unlink(missing_ok=True)  # so that the old file never stands beside the new record
         written.replace(_record_path(output))
     elif output.exists():
         check_writable(output, [], folder=True)

@@ -1,11 +1,10 @@
 """Stored vectors, transforms and models.
 
 A front end stores its vectors once. `weight` and `train-nap` store only what they fitted, with a
-fingerprinted reference to their input, and the transform is applied on reading.
+fingerprinted reference to their input.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -19,25 +18,6 @@ from sv_tools.backend.weighting import Weights
 from sv_tools.formats import kaldi, store
 from sv_tools.memory import require_memory
 from sv_tools.tokens.ngrams import families_of
-
-
-@dataclass(frozen=True)
-class Lineage:
-    """Vectors, with the front end's vectors and the transforms that they came from."""
-
-    source: Vectors
-    vectors: Vectors
-    weights: Weights | None = None
-    projection: Projection | None = None
-
-    def transform(self, source: Vectors) -> "Lineage":
-        """Other sides, taken the same way."""
-        vectors = source if self.weights is None else self.weights.apply(source)
-        return replace(
-            self,
-            source=source,
-            vectors=vectors if self.projection is None else self.projection.apply(vectors),
-        )
 
 
 def sparse_arrays(matrix: Matrix, prefix: str = "") -> Arrays:
@@ -88,7 +68,8 @@ def projection_arrays(projection: Projection, coordinates: Array) -> Arrays:
     }
 
 
-def _source(path: Path, record: store.Record) -> Vectors:
+def read_source(path: Path, record: store.Record) -> Vectors:
+    """A front end's vectors, sparse or dense."""
     size = sum(size for name, size in record.files.items() if not name.startswith("squares"))
     require_memory(
         3.5 * size,
@@ -97,68 +78,6 @@ def _source(path: Path, record: store.Record) -> Vectors:
     )
     arrays = store.load_arrays(path)
     return counted(arrays["sides"].tolist(), arrays) if "keys" in arrays else read_dense(path)
-
-
-class Reader:
-    """Reads vectors, and keeps the last line of descent, so that consecutive stages share its Gram matrix."""
-
-    def __init__(self) -> None:
-        self._held: list[tuple[str, Lineage]] = []
-
-    def hold(self, fingerprint: str, lineage: Lineage) -> Lineage:
-        self._held.append((fingerprint, lineage))
-        return lineage
-
-    def lineage(self, path: Path) -> Lineage:
-        record = store.read_record(path, "vectors")
-        for depth, (fingerprint, held) in enumerate(self._held):
-            if fingerprint == record.fingerprint:
-                del self._held[depth + 1 :]
-                return held
-        return self.hold(record.fingerprint, self._read(path, record))
-
-    def _read(self, path: Path, record: store.Record) -> Lineage:
-        if "vectors" not in record.inputs:
-            self._held.clear()
-            source = _source(path, record)
-            return Lineage(source, source)
-        parent = self.lineage(store.referenced(path, record, "vectors"))
-        if "transform" in record.inputs:
-            return self.lineage(store.referenced(path, record, "transform")).transform(parent.source)
-        arrays = store.load_arrays(path)
-        if record.stage == "weight":
-            weights = Weights(
-                record.details["scheme"], record.settings["discount"], arrays["weights"], _terms(arrays)
-            )
-            return Lineage(parent.source, weights.apply(parent.vectors), weights)
-        if record.stage == "trim-nap":
-            assert parent.projection is not None
-            projection = parent.projection.trimmed(record.chain[-1]["corank"])
-            coordinates = store.load_arrays(store.referenced(path, record, "vectors"))["coordinates"][
-                :, : len(projection.basis)
-            ]
-        else:
-            reference = parent.vectors.matrix if parent.vectors.terms else None
-            projection = Projection(
-                arrays["basis"], arrays["gains"], arrays["origin"], record.settings["unit_length"], reference
-            )
-            coordinates = arrays["coordinates"]
-        return replace(parent, vectors=projection.apply(parent.vectors, coordinates), projection=projection)
-
-
-@dataclass(frozen=True)
-class ModelSet:
-    """Named models, then the cohort's."""
-
-    names: list[str]
-    models: Models
-    amounts: Array  # of each named model's enrolment
-    background: Array  # rows of the training vectors
-    cohort_rows: Array  # the row that each cohort model was trained on
-
-    @property
-    def cohort(self) -> Array:
-        return np.arange(len(self.cohort_rows)) + len(self.names)
 
 
 def model_arrays(models: Models, vectors: Vectors) -> Arrays:
@@ -172,16 +91,24 @@ def model_arrays(models: Models, vectors: Vectors) -> Arrays:
     )
 
 
-def read_models(path: Path, reader: Reader) -> tuple[ModelSet, Lineage]:
-    record = store.read_record(path, "models")
-    lineage, arrays = reader.lineage(store.referenced(path, record, "vectors")), store.load_arrays(path)
-    vectors = lineage.vectors
+def read_weights(path: Path, record: store.Record) -> Weights:
+    arrays = store.load_arrays(path)
+    return Weights(record.details["scheme"], record.settings["discount"], arrays["weights"], _terms(arrays))
+
+
+def read_projection(path: Path, record: store.Record, vectors: Vectors) -> tuple[Projection, Array]:
+    """A projection, and the coordinates under it of the vectors that it was fitted on."""
+    arrays, reference = store.load_arrays(path), vectors.matrix if vectors.terms else None
+    projection = Projection(
+        arrays["basis"], arrays["gains"], arrays["origin"], record.settings["unit_length"], reference
+    )
+    return projection, arrays["coordinates"]
+
+
+def models_from(arrays: Arrays, vectors: Vectors) -> Models:
+    """The inverse of `model_arrays`."""
     if "weights" in arrays:
-        models = Models.of_weights(arrays["weights"], arrays["bias"])
-    elif "weights_data" in arrays:
-        models = Models.of_weights(_sparse(arrays, vectors.matrix.shape[1], "weights_"), arrays["bias"])
-    else:
-        models = Models(_sparse(arrays, len(vectors.ids)), arrays["bias"], vectors)
-    return ModelSet(
-        arrays["names"].tolist(), models, arrays["amounts"], arrays["background"], arrays["cohort_rows"]
-    ), lineage
+        return Models.of_weights(arrays["weights"], arrays["bias"])
+    if "weights_data" in arrays:
+        return Models.of_weights(_sparse(arrays, vectors.matrix.shape[1], "weights_"), arrays["bias"])
+    return Models(_sparse(arrays, len(vectors.ids)), arrays["bias"], vectors)

@@ -1,20 +1,33 @@
 """report: results.json, figures, and a page that holds them."""
 
 import json
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from sv_tools import __version__
-from sv_tools.evaluation.tables import all_tables, eer_table, legend
-from sv_tools.evaluation.trials import ScoredTrials
-from sv_tools.formats import pages, store
-from sv_tools.formats.splits import Conditions
-from sv_tools.settings import Evaluation
-from sv_tools.stages.evaluation import evaluate_systems, names_of, read_scored_trials
-from sv_tools.stages.work import Product, Work
+from sv_tools.formats import store
+from sv_tools.options import option
+from sv_tools.stages.contract import Output, Run, TrialsStage
+from sv_tools.threads import in_threads
+
+if TYPE_CHECKING:
+    from sv_tools.evaluation.trials import ScoredTrials
 
 
-def _figures(trials: ScoredTrials, calibrated: list[str]) -> dict[str, bytes]:
+@dataclass(frozen=True)
+class Evaluation:
+    by: tuple[str, ...] | None = option(
+        None,
+        "Breakdowns: size, gender, channel, any side2LABEL, or several joined by +; "
+        "auto takes what is known.",
+    )
+    resamples: int | None = option(
+        None, "Resamplings of the speakers, for 95% intervals; auto is 200 where speakers are known.", low=0
+    )
+
+
+def _figures(trials: "ScoredTrials", calibrated: list[str]) -> dict[str, bytes]:
     """File name -> content."""
     from sv_tools.evaluation.plots import file_content, plot
 
@@ -33,37 +46,65 @@ def _empty_sides(details: dict[str, Any]) -> list[str]:
     return [side for side, amount in details.get("amounts", {}).get("side", {}).items() if not amount]
 
 
-def report(options: Evaluation, work: Work) -> Product:
-    paths, key = work.step.listed("scores"), work["protocol"] / "trials"
-    trials = read_scored_trials(options, key, paths, Conditions.beside(key), ["size", "gender", "channel"])
-    protocol = (
-        work.records["protocol"].details
-        if "protocol" in work.records
-        else {"counts": {}, "data": "", "note": ""}
-    )
-    records = {
-        name: record.details if (record := store.find_record(path)) else {}
-        for name, path in zip(names_of(paths), paths, strict=True)
+@dataclass(frozen=True)
+class Report(TrialsStage, Evaluation):
+    """Evaluate score files: results.json and a self-contained page."""
+
+    name = "report"
+    inputs = ("protocol", "scores")
+    makes = "report"
+    optional_inputs: ClassVar = {
+        "manifest": "Each system's stages, as the recipe writes them in plan/methods.json."
     }
-    calibrated = [name for name, details in records.items() if details.get("calibrated")]
-    results = evaluate_systems(options, trials, key)
-    files = _figures(trials, calibrated)
-    for name, content in files.items():
-        (work.folder / name).write_bytes(content)
-    figures = {name.removesuffix(".svg"): content for name, content in files.items() if name.endswith(".svg")}
-    page = pages.render(
-        "report.html",
-        protocol=protocol,
-        summary=[eer_table(results, "size")] if "size" in trials.breakdowns else [],
-        tables=all_tables(results),
-        legend=legend(results),
-        calibrated=calibrated,
-        figures=figures,
-        empty={name: sides for name, details in records.items() if (sides := _empty_sides(details))},
-        methods=store.read_json(work["manifest"]) if "manifest" in work.step.inputs else {},
-        version=__version__,
-    )
-    return Product(
-        texts={"results.json": json.dumps(results, indent=1, ensure_ascii=False) + "\n", "report.html": page},
-        details={"note": protocol["note"]},
-    )
+    changed_in = ("0.3.0", 3)
+
+    def files_read(self) -> tuple[str, ...]:
+        return ("trials", "enroll", "side2*", "record.json")
+
+    def run(self, run: Run) -> Output:
+        from sv_tools.evaluation.tables import all_tables, eer_table, legend
+        from sv_tools.formats import pages
+        from sv_tools.formats.splits import Conditions
+        from sv_tools.stages.common.evaluation import evaluate_systems, names_of, read_scored_trials
+
+        paths, key = run.step.listed("scores"), run["protocol"] / "trials"
+        trials = read_scored_trials(self, key, paths, Conditions.beside(key), ["size", "gender", "channel"])
+        protocol = (
+            run.records["protocol"].details
+            if "protocol" in run.records
+            else {"counts": {}, "data": "", "note": ""}
+        )
+        records = {
+            name: record.details if (record := store.find_record(path)) else {}
+            for name, path in zip(names_of(paths), paths, strict=True)
+        }
+        calibrated = [name for name, details in records.items() if details.get("calibrated")]
+        parts: list[Callable[[], Any]] = [
+            lambda: evaluate_systems(self, trials, key),
+            lambda: _figures(trials, calibrated),
+        ]
+        results, files = in_threads(lambda part: part(), parts)
+        for name, content in files.items():
+            (run.folder / name).write_bytes(content)
+        figures = {
+            name.removesuffix(".svg"): content for name, content in files.items() if name.endswith(".svg")
+        }
+        page = pages.render(
+            "report.html",
+            protocol=protocol,
+            summary=[eer_table(results, "size")] if "size" in trials.breakdowns else [],
+            tables=all_tables(results),
+            legend=legend(results),
+            calibrated=calibrated,
+            figures=figures,
+            empty={name: sides for name, details in records.items() if (sides := _empty_sides(details))},
+            methods=store.read_json(run["manifest"]) if "manifest" in run.step.inputs else {},
+            version=__version__,
+        )
+        return Output(
+            texts={
+                "results.json": json.dumps(results, indent=1, ensure_ascii=False) + "\n",
+                "report.html": page,
+            },
+            details={"note": protocol["note"]},
+        )

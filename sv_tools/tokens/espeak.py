@@ -28,7 +28,7 @@ def _synthesiser() -> _Synthesiser:
         import espeakng_loader
     except ImportError as error:
         raise InputError(
-            'This needs eSpeak NG. In the sv-tools folder, run: pip install ".[phones]"'
+            'This needs eSpeak NG. In the sv-tools folder, run: pip install ".[espeak]"'
         ) from error
     library = ctypes.CDLL(espeakng_loader.get_library_path())
     rate = library.espeak_Initialize(_SYNCHRONOUS, 0, espeakng_loader.get_data_path().encode(), 0)

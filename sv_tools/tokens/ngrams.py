@@ -1,14 +1,13 @@
 """Counting terms. A term is known by a 64-bit hash of its parts, so sides need no shared vocabulary."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
 from sv_tools.arrays import Array, Arrays, digest, offsets_of
-from sv_tools.settings import Counting
-from sv_tools.tokens.patterns import BINNED, Pattern, patterns_of
+from sv_tools.tokens.patterns import BINNED, Pattern
 from sv_tools.tokens.streams import END, OTHER, START, Tokens, hashes_of
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -88,13 +87,13 @@ def families_of(keys: Array) -> Array:
     return (keys >> _FAMILY_SHIFT).astype(np.uint8)
 
 
-def count_terms(options: Counting, tokens: Tokens) -> Arrays:
+def count_terms(patterns: Sequence[Pattern], tokens: Tokens) -> Arrays:
     """A CSR matrix of counts (`data`, `indices`, `indptr`), its columns' sorted `keys`, and each side's
     `amounts` and `digests`."""
     spelling = Spelling(tokens.vocabulary)
     marked = _Marked(tokens, spelling)
     vocabulary, cells, width = [], [], 0
-    for family, pattern in enumerate(patterns_of(options)):
+    for family, pattern in enumerate(patterns):
         places, keys = marked.terms(family, pattern)
         distinct, columns = np.unique(keys, return_inverse=True)
         vocabulary.append(distinct)
@@ -121,9 +120,10 @@ class Occurrences:
     tokens: list[int]  # where it occurs, as indices of the side's tokens
 
 
-def find_terms(options: Counting, tokens: Tokens, wanted: Array | None = None) -> Iterator[Occurrences]:
+def find_terms(
+    patterns: Sequence[Pattern], tokens: Tokens, wanted: Array | None = None
+) -> Iterator[Occurrences]:
     """One side's terms in words, or only those with the wanted keys."""
-    patterns = patterns_of(options)
     # A corpus's vocabulary is far larger than one side's.
     used, ids = np.unique(tokens.ids, return_inverse=True)
     tokens = replace(tokens, vocabulary=[tokens.vocabulary[at] for at in used], ids=ids)
@@ -133,7 +133,7 @@ def find_terms(options: Counting, tokens: Tokens, wanted: Array | None = None) -
         found: dict[int, list[int]] = {}
         for index in np.flatnonzero(np.isin(keys, keys if wanted is None else wanted)):
             found.setdefault(int(keys[index]), []).append(int(places[index]))
-        for key, own in found.items():
-            closing = marked.values("word")[own] == len(tokens.vocabulary) + 1
-            nearest = np.searchsorted(marked.positions, own) - closing
-            yield Occurrences(key, marked.describe(pattern, own[0]), nearest.tolist())
+        for key, at_places in found.items():
+            closing = marked.values("word")[at_places] == len(tokens.vocabulary) + 1
+            nearest = np.searchsorted(marked.positions, at_places) - closing
+            yield Occurrences(key, marked.describe(pattern, at_places[0]), nearest.tolist())

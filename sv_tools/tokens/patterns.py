@@ -4,14 +4,13 @@ An n-gram is the pattern `word+word[1]+…`. No attribute is fitted to data: eac
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from sv_tools.arrays import Array
 from sv_tools.errors import InputError
-from sv_tools.settings import Counting
 from sv_tools.tokens.streams import Tokens
 
 Pattern = tuple[tuple[str, int], ...]  # (attribute, offset from the token)
@@ -84,19 +83,20 @@ def _parse(text: str) -> Pattern:
         found = re.fullmatch(r"([a-z-]+)(?:\[(-?\d)\])?", part)
         if not found or found[1] not in ("word", *BINNED):
             raise InputError(
-                f"'{part}' in --patterns is not NAME or NAME[OFFSET]. The names: word, {', '.join(BINNED)}."
+                f"'{part}' in a pattern is not NAME or NAME[OFFSET]. The names: word, {', '.join(BINNED)}."
             )
         parts.append((found[1], int(found[2] or 0)))
     return tuple(parts)
 
 
-def patterns_of(options: Counting) -> list[Pattern]:
-    ngrams = [tuple(("word", offset) for offset in range(order)) for order in sorted(set(options.orders))]
-    patterns = list(dict.fromkeys(ngrams + [_parse(text) for text in options.patterns]))
+def patterns_of(orders: Sequence[int], written: Sequence[str] = ()) -> list[Pattern]:
+    """The n-grams of these orders, then the written patterns. Each is one family of terms."""
+    ngrams = [tuple(("word", offset) for offset in range(order)) for order in sorted(set(orders))]
+    patterns = list(dict.fromkeys(ngrams + [_parse(text) for text in written]))
     if not patterns:
-        raise InputError("There is nothing to count. Give --orders or --patterns.")
+        raise InputError("There is nothing to count. Give n-gram orders or patterns.")
     return patterns
 
 
-def needs_times(options: Counting) -> bool:
-    return any(name in BINNED for pattern in patterns_of(options) for name, _ in pattern)
+def needs_times(patterns: Sequence[Pattern]) -> bool:
+    return any(name in BINNED for pattern in patterns for name, _ in pattern)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -57,9 +58,18 @@ class Tokens:
         gaps[self.offsets[1:][np.diff(self.offsets) > 0] - 1] = np.inf
         return np.asarray(gaps.round(4))
 
+    def without_stretches(self) -> "Tokens":
+        """Each side as one stretch."""
+        return replace(self, opens=np.diff(self.side_of_token, prepend=-1) > 0)
+
     def opened_at_pauses(self, longest: float = STRETCH_PAUSE) -> "Tokens":
         return replace(self, opens=self.opens | np.roll(self.pauses() > longest, 1))
 
 
+@lru_cache(1 << 17)
+def _hash_of(word: str) -> int:
+    return digest(word.encode())
+
+
 def hashes_of(words: Sequence[str]) -> Array:
-    return np.array([digest(word.encode()) for word in words], np.uint64)
+    return np.array(list(map(_hash_of, words)), np.uint64)

@@ -1,0 +1,1 @@
+"""System folders: packing them, enrolling, verifying, checking conditions and explaining."""

@@ -1,0 +1,1 @@
+"""System files, plans, the scripts that jobs run, and audits."""

@@ -1,0 +1,1 @@
+"""What several stages share. Stages import these modules only when they run."""

@@ -1,0 +1,114 @@
+"""Finding the copies within a corpus, which would pass for other sessions of their speaker."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from sv_tools.acoustic import loudness
+from sv_tools.arrays import Array, Arrays, digest
+from sv_tools.errors import InputError, some
+from sv_tools.evaluation.copies import Sketches, copies_among
+from sv_tools.formats.audio import Source, stream_audio
+from sv_tools.formats.datadir import DataDir
+from sv_tools.formats.dense import embeddings_file, read_embeddings
+from sv_tools.formats.recordings import recordings_of
+from sv_tools.formats.token_sources import token_source
+from sv_tools.formats.transcripts import transcript_name
+from sv_tools.stages.common.audio_features import recording_key
+from sv_tools.stages.common.token_shards import by_token_parts
+from sv_tools.stages.contract import Output, Run, Shard, Sharded
+from sv_tools.tokens.phrases import phrase_sketches
+from sv_tools.tokens.streams import Tokens
+
+log = logging.getLogger(__name__)
+
+
+def loudness_sketch(source: Source) -> Array:
+    meter = loudness.LoudnessMeter()
+    with stream_audio(source, loudness.RATE) as (blocks, _, _):
+        for block in blocks:
+            meter.feed(block)
+    return meter.finish()
+
+
+def _shard_arrays(sketches: Mapping[str, Arrays]) -> Arrays:
+    return {"sides": np.array(list(sketches), str), **Sketches.of(list(sketches.values())).arrays}
+
+
+def by_sketches(run: Run, data: DataDir, finish: Callable[[dict[str, Arrays]], Output]) -> Sharded | Output:
+    """Sketch each side, by its audio or else by its words or vector, and give the sketches to `finish`."""
+
+    def merge(shards: Sequence[Shard]) -> Output:
+        sketches = {}
+        for shard in shards:
+            stored = Sketches(shard.arrays)
+            for side, contour, phrases in zip(
+                shard.arrays["sides"].tolist(),
+                stored.split("loudness"),
+                stored.split("phrases"),
+                strict=False,
+            ):
+                sketches[side] = {"loudness": contour, "phrases": phrases}
+        return finish(sketches)
+
+    def sketch_words(tokens: Tokens, folder: Path, number: int) -> Arrays:
+        phrases = zip(tokens.sides, phrase_sketches(tokens), strict=True)
+        return _shard_arrays({side: {"phrases": sketch} for side, sketch in phrases})
+
+    def sketch_audio(places: Sequence[int], folder: Path, number: int) -> Arrays:
+        sketches: dict[str, Arrays] = {}
+        for place in places:
+            try:
+                contour = loudness_sketch(recordings[place].source)
+            except InputError:  # a front end that needs the recording will name its fault
+                continue
+            sketches |= {side: {"loudness": contour} for side in recordings[place].sides}
+        return _shard_arrays(sketches)
+
+    if data.has("wav.scp"):
+        recordings = recordings_of(data, "A")  # a copy of a call has both its channels, so either will do
+        return Sharded(list(map(recording_key, recordings)), "loudness", sketch_audio, merge, kept=True)
+    if transcript_name(data.path, timed=False):
+        return replace(by_token_parts(run, token_source(data.path), sketch_words, merge), threaded=True)
+    if embeddings_file(data):
+        embeddings = read_embeddings(data).items()
+        return finish(
+            {
+                side: {"digest": np.array(digest(np.array(vectors).tobytes()))}
+                for side, vectors in embeddings
+                if np.any(vectors)
+            }
+        )
+    return finish({})
+
+
+def copies_in(data: DataDir, sketches: Mapping[str, Arrays]) -> list[tuple[str, str]]:
+    """The pairs of one speaker's sides, said to be of different sessions, that are the same recording."""
+    sessions, sides_of, copies = data.labels("session"), defaultdict(list), []
+    for side in sorted(sketches):
+        sides_of[data.speakers[side]].append(side)
+    for sides in sides_of.values():
+        pairs = copies_among([sketches[side] for side in sides], [sessions[side] for side in sides])
+        copies += [(sides[first], sides[second]) for first, second in pairs]
+    if copies:
+        log.warning(
+            "Some sides are copies of one another, and are never tried against each other: %s",
+            some((" = ".join(pair) for pair in copies), 20),
+        )
+    return copies
+
+
+def sessions_with_copies(sessions: dict[str, str], copies: Sequence[tuple[str, str]]) -> dict[str, str]:
+    """Side -> session, with the sessions that hold copies of one another joined."""
+    if not copies:
+        return sessions
+    from scipy.cluster.hierarchy import DisjointSet
+
+    joined = DisjointSet(sessions.values())
+    for first, second in copies:
+        joined.merge(sessions[first], sessions[second])
+    return {side: min(joined.subset(session)) for side, session in sessions.items()}

@@ -1,1 +1,0 @@
-"""System files, their plans, and deployed systems that enrol, verify and explain."""
