@@ -1,7 +1,9 @@
-"""Refusing work that cannot fit, before the system kills it."""
+"""Refusing work that cannot fit, before the system kills it; and reusing the memory that is freed."""
 
+import ctypes
 import os
 import resource
+import sys
 from pathlib import Path
 
 from sv_tools.errors import InputError
@@ -28,3 +30,12 @@ def require_memory(needed: float, work: str, remedy: str) -> None:
         raise InputError(
             f"{work} needs about {needed / 1e9:.1f} GB, and {limit / 1e9:.1f} GB is allowed here. {remedy}"
         )
+
+
+def keep_freed_memory() -> None:
+    """glibc hands a freed array back to the system, and then faults it in again for the next recording, which
+    takes up to a third of a front end's time."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        trim_threshold, mmap_threshold = -1, -3  # as in malloc.h
+        mallopt(mmap_threshold, 32 << 20)
+        mallopt(trim_threshold, 128 << 20)

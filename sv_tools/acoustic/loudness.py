@@ -13,23 +13,26 @@ _FRAMES_A_STEP = 5
 class LoudnessMeter:
     """Takes a recording's samples at RATE, in blocks of any size."""
 
-    def __init__(self) -> None:
-        self._music = MusicDetector(RATE)
+    def __init__(self, *, without_music: bool) -> None:
+        self._without_music, self._music = without_music, MusicDetector(RATE)
         self._pending: Array = np.zeros(1, np.float32)
         self._energies = [np.zeros(0, np.float32)]
 
     def feed(self, samples: Array) -> None:
-        self._music.feed(samples)
+        if self._without_music:
+            self._music.feed(samples)
         signal = np.concatenate([self._pending, samples])
         end = (len(signal) - 1) // _FRAME * _FRAME
-        frames = (signal[1 : end + 1] - np.float32(0.97) * signal[:end]).reshape(-1, _FRAME)
+        now, before = signal[1 : end + 1].reshape(-1, _FRAME), signal[:end].reshape(-1, _FRAME)
+        frames = np.float32(-0.97) * before
+        frames += now
         self._energies.append(np.vecdot(frames, frames))
         self._pending = signal[end:]
 
     def finish(self) -> Array:
         """How smoothed log energy rises and falls, twenty times a second. Gain and channel hardly change it.
 
-        Music counts as silence, since different calls may hold the same tune.
+        Without music, that counts as silence, since different calls may hold the same tune.
         """
         energies = np.concatenate(self._energies)
         if len(energies) < 20 * _FRAMES_A_STEP:

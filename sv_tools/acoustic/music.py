@@ -19,6 +19,7 @@ _QUICK_NOTES, _QUICK_BEGINS, _QUICK_GOES_ON = (1, 2), 0.48, 0.25
 _LONG_NOTES, _LONG_BEGINS, _LONG_GOES_ON = (4, 5, 6), 0.2, 0.08
 _DENSE_BEGINS, _DENSE_SWING = 0.13, 0.5  # the swing is a deviation of log energy
 _TONE_BINS, _TONE_SHARE = 10, 0.995
+_MEDIAN_FRAMES = 128
 _MARGIN = 6  # frames
 
 
@@ -64,12 +65,15 @@ class MusicDetector:
         magnitudes = np.abs(spectra[:, self._bins[0] : self._bins[-1] + 1]) * self._tilt
         groups = np.sqrt(magnitudes).reshape(-1, _GROUP)
         groups -= groups @ np.full((_GROUP, _GROUP), 1 / _GROUP, np.float32)
-        energy = np.vecdot(magnitudes, magnitudes) + 1
-        strongest = np.sort(magnitudes, axis=1)[:, -_TONE_BINS:]
+        power, energy = magnitudes * magnitudes, np.vecdot(magnitudes, magnitudes) + 1
+        # A tone or two lie in a few bins. Most frames of speech spread too evenly to need sorting.
+        is_tone = np.vecdot(power, power) > 1.4 / _TONE_BINS * energy**2
+        strongest = np.sort(power[is_tone], axis=1)[:, -_TONE_BINS:]
+        is_tone[is_tone] = strongest.sum(axis=1) > _TONE_SHARE * energy[is_tone]
         return {
             "fine structure": groups.reshape(len(frames), -1),
             "log energy": np.log(energy),
-            "is tone": np.vecdot(strongest, strongest) > _TONE_SHARE * energy,
+            "is tone": is_tone,
         }
 
     def finish(self) -> Array:
@@ -79,7 +83,8 @@ class MusicDetector:
         measured = joined(self._measured)
         fine, log_energy = measured["fine structure"], measured["log energy"].astype(float)
         # A whine that lies behind the whole recording is noise, and leaves the voice a voice.
-        fine -= np.median(fine[:: len(fine) // 200 + 1], axis=0)
+        sample = np.sort(fine[:: len(fine) // _MEDIAN_FRAMES + 1].T)
+        fine -= sample[:, sample.shape[1] // 2]
         quick, long = _held(fine, _QUICK_NOTES), _held(fine, _LONG_NOTES)
         inside = _window_means(np.ones(len(fine)))
         variance = _window_means(log_energy**2) / inside - (_window_means(log_energy) / inside) ** 2

@@ -12,6 +12,7 @@ import click
 
 from sv_tools import __version__
 from sv_tools.errors import InputError
+from sv_tools.memory import keep_freed_memory
 from sv_tools.runners.array import ALLOCATION_VARIABLES, THREAD_VARIABLES
 from sv_tools.stages.registry import STAGES
 
@@ -121,6 +122,7 @@ def main() -> None:
     # The libraries make a great many lasting objects. Searching those for garbage slows start-up and exit by
     # a fifth.
     gc.set_threshold(200_000)
+    keep_freed_memory()
     try:
         cli(prog_name="sv-tools")
     finally:

@@ -18,7 +18,7 @@ class ExpandGlds(SideStage):
     name = "expand-glds"
     inputs = ("features",)
     makes = "vectors"
-    effort = 11
+    effort = 5
 
     degree: int = option(3, "Highest degree of the monomials.", low=1, high=6)
 

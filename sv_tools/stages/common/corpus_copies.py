@@ -27,8 +27,8 @@ from sv_tools.tokens.streams import Tokens
 log = logging.getLogger(__name__)
 
 
-def loudness_sketch(source: Source) -> Array:
-    meter = loudness.LoudnessMeter()
+def loudness_sketch(source: Source, *, without_music: bool = True) -> Array:
+    meter = loudness.LoudnessMeter(without_music=without_music)
     with stream_audio(source, loudness.RATE) as (blocks, _, _):
         for block in blocks:
             meter.feed(block)
@@ -63,7 +63,8 @@ def by_sketches(run: Run, data: DataDir, finish: Callable[[dict[str, Arrays]], O
         sketches: dict[str, Arrays] = {}
         for place in places:
             try:
-                contour = loudness_sketch(recordings[place].source)
+                # Finding music would double the cost, and a tune taken for a copy only loses a few trials.
+                contour = loudness_sketch(recordings[place].source, without_music=False)
             except InputError:  # a front end that needs the recording will name its fault
                 continue
             sketches |= {side: {"loudness": contour} for side in recordings[place].sides}
