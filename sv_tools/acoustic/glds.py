@@ -60,16 +60,16 @@ def _tile(left: Array, right: Array, first: int, sums: Array) -> None:
     s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = s20 = s21 = s22 = s23 = np.float32(0)
     for t in range(left.shape[1]):
         s00 += l0[t] * r0[t]
-        s01 += l0[t] * r1[t]
-        s02 += l0[t] * r2[t]
-        s03 += l0[t] * r3[t]
         s10 += l1[t] * r0[t]
-        s11 += l1[t] * r1[t]
-        s12 += l1[t] * r2[t]
-        s13 += l1[t] * r3[t]
         s20 += l2[t] * r0[t]
+        s01 += l0[t] * r1[t]
+        s11 += l1[t] * r1[t]
         s21 += l2[t] * r1[t]
+        s02 += l0[t] * r2[t]
+        s12 += l1[t] * r2[t]
         s22 += l2[t] * r2[t]
+        s03 += l0[t] * r3[t]
+        s13 += l1[t] * r3[t]
         s23 += l2[t] * r3[t]
     sums[0, 0], sums[0, 1], sums[0, 2], sums[0, 3] = s00, s01, s02, s03
     sums[1, 0], sums[1, 1], sums[1, 2], sums[1, 3] = s10, s11, s12, s13
@@ -86,8 +86,9 @@ def _add_monomials(before: Array, z: Array, after: Array, stops: Array, starts: 
         for first_row in range(0, stops[middle], 3):
             rows = min(3, stops[middle] - first_row)
             for row in range(rows):
-                for t in range(z.shape[1]):
-                    left[row, t] = before[first_row + row, t] * z[middle, t]
+                product, factors, middle_factor = left[row], before[first_row + row], z[middle]
+                for t in range(len(product)):
+                    product[t] = factors[t] * middle_factor[t]
             for first_column in range(0, width, 4):
                 _tile(left, after, starts[middle] + first_column, sums)
                 for row in range(rows):

@@ -58,7 +58,7 @@ class Calibrator:
         # The amounts' terms are scaled down, so that the penalty holds them back until data demand them.
         amounts = np.stack([np.ones_like(u), u / 4, v / 4, u * u / 8, u * v / 8, n / 2, n * n / 4])
         terms = np.concatenate([amounts * np.nan_to_num(s), amounts * ~np.isnan(s)])
-        return terms.transpose(1, 2, 0).reshape(len(s), -1)
+        return terms.transpose(2, 0, 1).reshape(-1, len(s)).T
 
     def __call__(self, evidence: Evidence) -> Array:
         parts = [self.design(evidence[part]) @ self.weights for part in blocks(len(evidence.scores), _BLOCK)]
@@ -73,27 +73,31 @@ def logistic_regression(
     counts = shares * np.where(is_target, prior, 1 - prior)
     sign, shift = np.where(is_target, 1.0, -1.0), np.log(prior / (1 - prior))
 
-    def loss(weights: Array) -> tuple[float, Array]:
-        margins = sign * (design @ weights + shift)
-        losses = np.log1p(np.exp(-np.abs(margins))) - np.minimum(margins, 0)
-        return float(counts @ losses + penalty * weights @ weights / 2), -np.expm1(-losses)
+    def expansion(weights: Array) -> tuple[float, Array, Array]:
+        """The loss, its gradient and its Hessian, in one pass over blocks that stay in the cache."""
+        loss, gradient = penalty * float(weights @ weights) / 2, penalty * weights
+        hessian = penalty * np.eye(len(weights))
+        for part in blocks(len(design), _BLOCK):
+            margins = sign[part] * (design[part] @ weights + shift)
+            odds = np.exp(-np.abs(margins))
+            wrong = np.where(margins > 0, odds, 1) / (1 + odds)
+            loss += counts[part] @ (np.log1p(odds) - np.minimum(margins, 0))
+            gradient -= (counts[part] * sign[part] * wrong) @ design[part]
+            scaled = design[part] * (np.sqrt(counts[part] * odds) / (1 + odds))[:, None]
+            hessian += scaled.T @ scaled
+        return loss, gradient, hessian
 
     weights = np.zeros(design.shape[1])
     if len(design) > 10 * _BLOCK:  # a sample gives a start that is a few steps from the end
-        weights = logistic_regression(design[::8].copy(), is_target[::8], 8 * shares[::8], prior, penalty)
-    value, wrong = loss(weights)
+        weights = logistic_regression(design[::8].copy("F"), is_target[::8], 8 * shares[::8], prior, penalty)
+    loss, gradient, hessian = expansion(weights)
     while True:
-        gradient = penalty * weights - (counts * sign * wrong) @ design
-        roots, hessian = np.sqrt(counts * wrong * (1 - wrong)), penalty * np.eye(len(weights))
-        for part in blocks(len(design), _BLOCK):
-            scaled = design[part] * roots[part, None]
-            hessian += scaled.T @ scaled
         step = np.linalg.solve(hessian, gradient)
         if gradient @ step < 1e-8:
             return np.asarray(weights - step)
-        while (tried := loss(weights - step))[0] > value:
+        while (tried := expansion(weights - step))[0] > loss:
             step /= 2
-        weights, (value, wrong) = weights - step, tried
+        weights, (loss, gradient, hessian) = weights - step, tried
 
 
 def _training_trials(evidence: Evidence, is_target: Array) -> Array:
@@ -158,7 +162,7 @@ def fit_calibrator(evidence: Evidence, is_target: Array, prior: float) -> Calibr
     # How much someone says is partly a trait of theirs, so a few dozen speakers overfit the terms in u and v.
     damping = np.clip(rarer / _AMPLE_TRIALS, 0.25, 1)
     scales = np.tile(np.where(_IS_AMOUNT_TERM, damping, 1), 2 * evidence.scores.shape[1])
-    design = np.empty((len(trials), len(scales)))
+    design = np.empty((len(trials), len(scales)), order="F")
     for part in blocks(len(design), _BLOCK):
         np.multiply(unfitted.design(evidence[part]), scales, out=design[part])
     penalty = _PENALTY * min(prior, 1 - prior) / rarer
