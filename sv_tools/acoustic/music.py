@@ -49,7 +49,7 @@ class MusicDetector:
         self._window = np.hanning(self._width).astype(np.float32)
         bins = np.arange(self._width // 2 + 1)[_BINS]
         self._bins = bins[: len(bins) // _GROUP * _GROUP]
-        self._tilt = (self._bins / 100).astype(np.float32)  # so that hum does not outweigh the voice
+        self._tilt = np.square(self._bins / 100, dtype=np.float32)  # or hum would outweigh the voice
         self._pending: Array = np.zeros(0, np.float32)
         self._measured: list[Arrays] = []
 
@@ -62,10 +62,12 @@ class MusicDetector:
 
     def _measure(self, frames: Array) -> Arrays:
         spectra = scipy.fft.rfft(frames * self._window, overwrite_x=True)
-        magnitudes = np.abs(spectra[:, self._bins[0] : self._bins[-1] + 1]) * self._tilt
-        groups = np.sqrt(magnitudes).reshape(-1, _GROUP)
+        squares = np.square(spectra[:, self._bins[0] : self._bins[-1] + 1].view(np.float32)).ravel()
+        power = (squares[::2] + squares[1::2]).reshape(len(frames), -1)
+        power *= self._tilt
+        groups = np.sqrt(np.sqrt(power)).reshape(-1, _GROUP)
         groups -= groups @ np.full((_GROUP, _GROUP), 1 / _GROUP, np.float32)
-        power, energy = magnitudes * magnitudes, np.vecdot(magnitudes, magnitudes) + 1
+        energy = power @ np.ones(power.shape[1], np.float32) + 1
         # A tone or two lie in a few bins. Most frames of speech spread too evenly to need sorting.
         is_tone = np.vecdot(power, power) > 1.4 / _TONE_BINS * energy**2
         strongest = np.sort(power[is_tone], axis=1)[:, -_TONE_BINS:]
