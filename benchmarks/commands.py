@@ -47,15 +47,23 @@ train-fusion SPLIT/trials svm.txt mean.txt fusion
 fuse --fusion=fusion svm.txt mean.txt fused.txt
 eval-det SPLIT/trials svm.txt mean.txt
 report SPLIT svm.txt mean.txt report
-prepare-data manifest.csv prepared
+prepare-data --file-sessions manifest.csv prepared
 make-audit-data protocol data data audit
+degrade-data --conditions=gsm data degraded
 init copy
 """
 _API = "import sv_tools, sys; sv_tools.Verifier('system').{}('claimed', sys.argv[1]{})"
 
 
 def repeat(source: Path, times: int) -> None:
-    for name, ids in [("utt2spk", 2), ("spk2gender", 1), ("wav.scp", 1), ("text", 1), ("side2channel", 1)]:
+    for name, ids in [
+        ("utt2spk", 2),
+        ("spk2gender", 1),
+        ("wav.scp", 1),
+        ("text", 1),
+        ("side2channel", 1),
+        ("side2session", 2),
+    ]:
         table = rows(source / name)
         copies = ([*(f"{n}-{id_}" for id_ in row[:ids]), *row[ids:]] for n in range(times) for row in table)
         write(Path("data", name), map(" ".join, copies))

@@ -351,3 +351,19 @@ def test_other_layouts_give_the_same_result(tmp_path, trials, scores):
 def test_ambiguous_columns_are_refused(tmp_path):
     write(tmp_path, trials=["1 a 0", "0 b 1"], scores=["1 a 0.5"])
     assert "could be the label" in refused("eval-det", tmp_path / "trials", tmp_path / "scores")
+
+
+def test_any_column_of_a_key_divides_the_trials(tmp_path):
+    trials = [(f"m{at}", f"s{at}", at % 2, "tel" if at < 4 else "mic") for at in range(8)]
+    key = [
+        f"{model}\t{side}\ta\t{'non' * (not label)}target\t{source}" for model, side, label, source in trials
+    ]
+    scores = [
+        f"{model} {side} {label if source == 'tel' else -label}" for model, side, label, source in trials
+    ]
+    write(tmp_path, key=["modelid\tsegmentid\tside\ttargettype\tsource", *key], scores=scores)
+    found = json.loads(sv("eval-det", "--json", "--by=source", tmp_path / "key", tmp_path / "scores"))
+    assert {name: group["eer"] for name, group in found["scores"]["by"]["source"].items()} == {
+        "mic": 100,
+        "tel": 0,
+    }

@@ -128,9 +128,9 @@ def test_enrolments_by_speaker(tmp_path):
     data = read_data_dir(write(tmp_path, utt2spk=["a1 a", "a2 a", "a3 a", "b1 b"]))
     trials = read_trials(write(tmp_path / "protocol", trials=["a a3 target", "a b1 nontarget"]) / "trials")
     with pytest.raises(InputError, match=r"the model 'a' is a speaker.*Add protocol/enroll"):
-        given_enrolments(data, trials)
+        given_enrolments(data, data.path / "protocol", trials)
     write(tmp_path / "protocol", enrolls=["a1", "a2"])
-    assert sides_by_model(given_enrolments(data, trials)[1]) == {"a": ["a1", "a2"]}
+    assert sides_by_model(given_enrolments(data, data.path / "protocol", trials)[1]) == {"a": ["a1", "a2"]}
 
 
 def test_missing_vectors_and_offsets(tmp_path):

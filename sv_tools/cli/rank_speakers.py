@@ -34,10 +34,10 @@ def main(settings: Options, exp: Path, system: str) -> None:
         f"{system}, {found['size']} enrolment sides: "
         f"{found['tests']} tests, each among {found['candidates']:.0f} speakers on average"
     )
-    rates = [[f"top {k}", f"{own['rate']:.1f}", f"{own['chance']:.1f}"] for k, own in found["top"].items()]
+    rates = [[f"top {k}", f"{top['rate']:.1f}", f"{top['chance']:.1f}"] for k, top in found["top"].items()]
     exposed = [
-        [own["speaker"], f"{own['first']} of {own['tests']}", " | ".join(own["terms"])]
-        for own in found["exposed"]
+        [speaker["speaker"], f"{speaker['first']} of {speaker['tests']}", " | ".join(speaker["terms"])]
+        for speaker in found["exposed"]
     ]
     click.echo(Table(title, [["rank", "rate %", "chance %"], *rates]))
     click.echo(Table("\nMost exposed", [["speaker", "ranked first", "terms that expose them"], *exposed], 3))

@@ -142,8 +142,10 @@ def _tables(entries: Sequence[Entry]) -> dict[str, str]:
         }
         for name, pair in values.items():
             pairs[name] += [pair] if pair[1] is not None else []
-    texts = {name: tables.table_text(_consistent(name, own)) for name, own in pairs.items() if own}
-    texts["spk2utt"] = tables.table_text((speaker, *sorted(own)) for speaker, own in spoken.items())
+    texts = {name: tables.table_text(_consistent(name, rows)) for name, rows in pairs.items() if rows}
+    texts["spk2utt"] = tables.table_text(
+        (speaker, *sorted(utterances)) for speaker, utterances in spoken.items()
+    )
     return texts | ({"words.ctm": ctm} if (ctm := _ctm_text(entries)) else {})
 
 

@@ -203,12 +203,12 @@ def from_manifest(path: Path, reading: Reading | None = None) -> list[Entry]:
     entries = []
     for number, row in enumerate(rows, 1):
         try:
-            own = _entries(row, _recording(row, path.absolute().parent, number, reading, from_zero))
+            of_row = _entries(row, _recording(row, path.absolute().parent, number, reading, from_zero))
         except (InputError, OSError) as error:
             raise InputError(f"{path}, {row.place}: {shortened(error, 2000)}") from error
-        for entry in own:
+        for entry in of_row:
             entry.origin = f"{path}, {row.place}"
-        entries += own
+        entries += of_row
     log.info("Read all %d rows of %s", len(rows), path)
     if any(row.is_published for row in rows):
         _settle_published_genders(entries)

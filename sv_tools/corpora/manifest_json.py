@@ -108,7 +108,8 @@ def _lhotse_rows(place: str, item: Item, recordings: dict[str, Item]) -> list[Ro
     if not item["supervisions"]:
         raise InputError("the cut has no supervision to name its speaker. Add one, or remove the cut.")
     return [
-        _supervision(place, own, item.get("recording"), float(item["start"])) for own in item["supervisions"]
+        _supervision(place, supervision, item.get("recording"), float(item["start"]))
+        for supervision in item["supervisions"]
     ]
 
 

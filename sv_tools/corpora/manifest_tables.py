@@ -11,30 +11,12 @@ from pathlib import Path
 
 from sv_tools.errors import InputError, some
 from sv_tools.formats import texts
+from sv_tools.formats.column_names import MANIFEST_COLUMNS
 from sv_tools.formats.layouts import is_comment
 
 log = logging.getLogger(__name__)
 
-_COLUMNS = {
-    "speaker": "speaker spk talker client",
-    "audio": (
-        "audio wav recording file filename path filepath audio_file audio_path audio_filepath file_name "
-        "file_path wav_path wav_file"
-    ),
-    "text": "text sentence words wrd transcription",
-    "transcript": "transcript transcript_file transcript_path text_file textgrid ctm",
-    "marks": "rttm rttm_file rttm_path rttm_filepath",
-    "who": "who tier",
-    "gender": "gender sex",
-    "session": "session conversation call",
-    "channel": "channel",
-    "topic": "topic",
-    "id": "id utterance utt side",
-    "start": "start begin start_time offset onset",
-    "end": "end stop end_time",
-    "duration": "duration dur length",
-}
-_ALIASES = {alias: column for column, aliases in _COLUMNS.items() for alias in aliases.split()}
+_ALIASES = {alias: column for column, aliases in MANIFEST_COLUMNS.items() for alias in aliases.split()}
 _UNITS = re.compile(r"_?[(\[]?(s|secs?|seconds|ms|samples)[)\]]?$")
 Record = tuple[int, list[str]]
 
@@ -58,7 +40,7 @@ def column_of(name: str) -> tuple[str, int] | None:
     """The column that a header names, and how loosely: `speaker` beats `spk`, which beats `spk_id`."""
     plain = _plain(name[:100])
     if plain in _ALIASES:
-        return _ALIASES[plain], plain not in _COLUMNS
+        return _ALIASES[plain], plain not in MANIFEST_COLUMNS
     if (timed := _ALIASES.get(_UNITS.sub("", plain))) in ("start", "end", "duration"):
         return timed, 1
     column = _ALIASES.get(re.sub(r"_?(id|name)$", "", plain))
@@ -140,29 +122,29 @@ def _rows(path: Path, number: int, header: list[str], records: list[Record], del
         cells = [cell.strip() for cell in fields]
         if not any(cells) or cells == header:
             continue
-        own = {
+        named = {
             column: cells[place]
             for column, place in places.items()
             if cells[place : place + 1] not in ([], [""])
         }
         # `#12` numbers an exhibit, and `# a.wav` is a row that was switched off.
-        is_data = len(own) > 1 and (
+        is_data = len(named) > 1 and (
             not is_comment(cells[0]) or 0 not in places.values() or places.get("id") == 0
         )
         if cells[0].startswith("#") and not (is_data and not cells[0].startswith("# ")):
-            commented += [line] if len(own) > 1 else []
+            commented += [line] if len(named) > 1 else []
             continue
         if any(cells[len(header) :]):
             raise InputError(
                 f"{path}, line {line}: there are more fields than the header has. "
                 f"Put quotes round text that holds {delimiter!r}."
             )
-        row = Row(f"line {line}", own, unit, is_published=is_common_voice)
+        row = Row(f"line {line}", named, unit, is_published=is_common_voice)
         if is_common_voice:
             row.folders = (".", "clips")
         if _is_speechbrain(header):
             row.folders = (".", str(Path.cwd()))
-            start, stop = own.get("start", ""), own.get("end", "")
+            start, stop = named.get("start", ""), named.get("end", "")
             if "stop" in header and start.isdecimal() and stop.isdecimal() and len(stop) > 3:
                 row.unit = "samples"
         yield row

@@ -115,7 +115,7 @@ class RecordingFiles:
                 return []
             name = self.name_in_files or recording_name(self.audio or path)
             held = self.reading.recordings_in(path)
-            turns = held.get(name) or [turn for own in held.values() for turn in own]
+            turns = held.get(name) or [turn for of_speaker in held.values() for turn in of_speaker]
             return of_recording(path, turns, name, self.channel)
 
         return Conversation(self.transcript, read(self.transcript), self.marks, read(self.marks))
@@ -143,10 +143,12 @@ class RecordingFiles:
             and label
             and (not self.span or self.marks or all(turn.span for turn in conversation.said))
         ):
-            own = conversation.spans_of(label)
-            own = spans.within(own, self.span) if self.span else own
+            speaker_spans = conversation.spans_of(label)
+            speaker_spans = spans.within(speaker_spans, self.span) if self.span else speaker_spans
             if not (
-                cuts := clipped(own, self.audio, self.reading.seconds_in(self.audio), conversation.source)
+                cuts := clipped(
+                    speaker_spans, self.audio, self.reading.seconds_in(self.audio), conversation.source
+                )
             ):
                 raise InputError(
                     f"{self.audio} has no stretch in which {label} alone is heard. "

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from sv_tools.corpora.entries import Entry
 from sv_tools.errors import InputError, some
@@ -14,21 +14,26 @@ log = logging.getLogger(__name__)
 def _join_by_file(entries: Sequence[Entry]) -> None:
     """Session names count within a speaker, so that everyone's "day 1" is not one event. A shared file
     joins sessions."""
-    parent: dict[str, str] = {}
-
-    def root(name: str) -> str:
-        while parent.setdefault(name, name) != name:
-            name = parent[name]
-        return name
-
     first_in_file: dict[str, str] = {}
+    links = set()
     for entry in entries:
         session = entry.labels["session"]
-        first = first_in_file.setdefault(entry.audio or entry.file or entry.recording, session)
-        low, high = sorted([root(session), root(first)])
-        parent[high] = low
+        links.add((session, first_in_file.setdefault(entry.audio or entry.file or entry.recording, session)))
+    names = joined_names(link for link in links if link[0] != link[1])
     for entry in entries:
-        entry.labels["session"] = root(entry.labels["session"])
+        entry.labels["session"] = names.get(entry.labels["session"], entry.labels["session"])
+
+
+def joined_names(links: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """For each linked session, the first name of all those that it is linked to, at any remove."""
+    if not (links := list(links)):
+        return {}
+    from scipy.cluster.hierarchy import DisjointSet
+
+    sessions = DisjointSet(session for link in links for session in link)
+    for first, second in links:
+        sessions.merge(first, second)
+    return {session: name for group in sessions.subsets() for name in [min(group)] for session in group}
 
 
 def settle_sessions(entries: Sequence[Entry], file_sessions: bool) -> dict[str, str]:

@@ -54,14 +54,14 @@ def _recordings(
             names = set(held)
         for name in sorted(names):
             grouped[*path.parent.relative_to(root).parts, name].append(path)
-    for place, own in grouped.items():
-        files = files_by_kind(own)
+    for place, of_recording in grouped.items():
+        files = files_by_kind(of_recording)
         if "audio" not in files and "transcript" not in files:
             raise InputError(
-                f"{own[0]} marks the speakers of '{place[-1]}', which is not beside it. Add it, "
+                f"{of_recording[0]} marks the speakers of '{place[-1]}', which is not beside it. Add it, "
                 f"or rename one."
             )
-        if unused := [path for path in own if path not in files.values()]:
+        if unused := [path for path in of_recording if path not in files.values()]:
             log.info(
                 "%s is read, and not its other forms: %s",
                 files["transcript"],
@@ -83,10 +83,10 @@ def _recordings(
 def _is_a_speakers(folder: str, recordings: Sequence[RecordingFiles]) -> bool:
     """Not if it holds only conversations between named people, none of whom it is named after."""
     return any(
-        len(own.conversation.speakers) < 2
-        or own.label_of(folder)
-        or all(map(is_anonymous, own.conversation.speakers))
-        for own in recordings
+        len(recording.conversation.speakers) < 2
+        or recording.label_of(folder)
+        or all(map(is_anonymous, recording.conversation.speakers))
+        for recording in recordings
     )
 
 

@@ -36,7 +36,7 @@ def group_case_files(paths: Sequence[Path]) -> list[list[Path]]:
         by_folder: dict[Path, list[Path]] = {}
         for path in named:
             by_folder.setdefault(path.absolute().parent, []).append(path)
-        kinds = [kind for own in by_folder.values() for kind in set(map(kind_of, own))]
+        kinds = [kind for in_folder in by_folder.values() for kind in set(map(kind_of, in_folder))]
         groups += [named] if len(set(kinds)) == len(kinds) else by_folder.values()
     return groups
 
@@ -69,12 +69,16 @@ def files_by_kind(paths: Sequence[Path]) -> dict[str, Path]:
                 f"Convert or rename it."
             )
         found.setdefault(kind, []).append(path)
-    for kind, own in found.items():
-        if len(own) > 1 and kind != "transcript":
+    for kind, of_kind in found.items():
+        if len(of_kind) > 1 and kind != "transcript":
             raise InputError(
-                f"{own[0]} and {own[1]} are both the {kind} of one recording. Give one, or rename one."
+                f"{of_kind[0]} and {of_kind[1]} are both the {kind} of one recording. Give one, or rename "
+                "one."
             )
-    return {kind: fullest_transcript(own) if kind == "transcript" else own[0] for kind, own in found.items()}
+    return {
+        kind: fullest_transcript(of_kind) if kind == "transcript" else of_kind[0]
+        for kind, of_kind in found.items()
+    }
 
 
 def clipped(turns: Sequence[Span], audio: Path, seconds: float, source: object) -> list[Span]:
@@ -206,11 +210,11 @@ class CaseFiles:
         if self.speaker and (len(conversation.speakers) > 1 or self.marks):
             is_timed = self.marks or any(turn.span for turn in conversation.said)
             if is_timed or not self.spans:
-                own, source = conversation.spans_of(self.speaker), conversation.source
+                speaker_spans, source = conversation.spans_of(self.speaker), conversation.source
                 turns = (
-                    [part for span in self.spans for part in time_spans.within(own, span)]
+                    [part for span in self.spans for part in time_spans.within(speaker_spans, span)]
                     if self.spans
-                    else own
+                    else speaker_spans
                 )
         elif not turns:
             if any(turn.new_voice for turn in conversation.said):

@@ -60,9 +60,9 @@ def select(
     """
 
     def belongs(span: Span, least: float) -> bool:
-        own = spans.share_within(inside, span)
-        rest = 1 - own if others is None else spans.share_within(others, span)
-        return own > 0 and own >= least * (own + rest)
+        within = spans.share_within(inside, span)
+        rest = 1 - within if others is None else spans.share_within(others, span)
+        return within > 0 and within >= least * (within + rest)
 
     chosen = []
     for turn in turns:
@@ -127,7 +127,9 @@ class Conversation:
         ):
             if found:
                 in_order = [name for name, _ in names if name in found]
-                one_in_each = all(len(found & set(speakers_of(own))) < 2 for own in (self.said, self.marked))
+                one_in_each = all(
+                    len(found & set(speakers_of(turns))) < 2 for turns in (self.said, self.marked)
+                )
                 return in_order[0] if one_in_each else None
         return None
 
@@ -138,22 +140,22 @@ class Conversation:
             if turn.span and turn.speaker:
                 finite = (turn.span[0], min(turn.span[1], turn.span[0] + 3600))
                 seconds[turn.speaker] += sum(end - start for start, end in spans.within(inside, finite))
-        return next((name for name, own in seconds.items() if own > 0.9 * sum(seconds.values())), None)
+        return next((name for name, spoken in seconds.items() if spoken > 0.9 * sum(seconds.values())), None)
 
     def _own(self, turns: list[Turn], speaker: str) -> tuple[list[Turn], list[Turn]]:
         """The speaker's turns, and other people's. The two files may spell a name differently."""
         names = speakers_of(turns)
-        own = (
+        labels = (
             {speaker}
             if speaker in names
             else {name for name in names if plain_name(name) == plain_name(speaker)}
         )
-        return [t for t in turns if t.speaker in own], [t for t in turns if t.speaker not in own]
+        return [t for t in turns if t.speaker in labels], [t for t in turns if t.speaker not in labels]
 
     def _timing(self, speaker: str) -> tuple[list[Turn], list[Turn]]:
-        own, others = self._own(self.marked, speaker)
-        if own:
-            return own, others
+        spoken, others = self._own(self.marked, speaker)
+        if spoken:
+            return spoken, others
         self._require_agreement(speaker)
         return self._own(self.said, speaker)
 
@@ -168,17 +170,17 @@ class Conversation:
 
     def channel_of(self, speaker: str) -> int | None:
         """The speaker's channel, where the file tells channels apart."""
-        own, others = self._timing(speaker)
-        numbers = _channels(own + others)
-        found = {numbers[turn.channel] for turn in own}
+        spoken, others = self._timing(speaker)
+        numbers = _channels(spoken + others)
+        found = {numbers[turn.channel] for turn in spoken}
         return found.pop() if len(numbers) > 1 and len(found) == 1 else None
 
     def spans_of(self, speaker: str) -> list[Span]:
         """When the speaker alone is heard. Overlaps with others on the same channel are left out."""
-        own, others = self._timing(speaker)
-        channels = {turn.channel for turn in own}
+        spoken, others = self._timing(speaker)
+        channels = {turn.channel for turn in spoken}
         others = [turn for turn in others if turn.channel in channels]
-        if not (times := [turn.span for turn in own if turn.span]) or len(times) < 0.8 * len(own):
+        if not (times := [turn.span for turn in spoken if turn.span]) or len(times) < 0.8 * len(spoken):
             raise InputError(
                 f"{self.transcript} does not say when {speaker} speaks, so the audio cannot be cut to their "
                 "turns. Add an RTTM file or time stamps, or use the transcript alone."
@@ -191,14 +193,14 @@ class Conversation:
         assert self.transcript is not None
         labelled = [] if speaker is None else self._own(self.said, speaker)[0]
         if speaker is not None and not labelled and len(speakers_of(self.marked + self.said)) > 1:
-            own, others = self._own(self.marked, speaker)
+            spoken, others = self._own(self.marked, speaker)
             if len(speakers_of(self.said)) > 1 and not all(turn.span for turn in self.said):
                 raise InputError(
                     f"{self.transcript} names {some(speakers_of(self.said))}, and not {speaker}. "
                     f"Use the same names there and in {self.marks}."
                 )
             if others or len(speakers_of(self.said)) > 1:
-                times = [spans.merged(turn.span for turn in turns if turn.span) for turns in (own, others)]
+                times = [spans.merged(turn.span for turn in turns if turn.span) for turns in (spoken, others)]
                 return select(self.transcript, self.said, times[0], times[1] if others else None)
         turns = labelled or self.said
         if changes := [turn for turn in turns if turn.new_voice]:

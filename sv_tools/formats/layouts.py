@@ -9,34 +9,12 @@ from pathlib import Path
 import polars as pl
 
 from sv_tools.errors import InputError, some
+from sv_tools.formats.column_names import HEADER_WORDS, TABLE_COLUMNS
 from sv_tools.formats.texts import LONGEST_LINE, shortened
 
 # `#12` is an id, and `#N/A` is a spreadsheet's failed cell.
 _COMMENT = r"^(?:#(?:[^0-9]|$)|;;|sep=.?$)"
 _FAILED_CELL = r"^#(?:N/A|[A-Z/0]+[!?])"
-# A row that consists of these words alone is a header.
-_HEADER_WORDS = frozenset(
-    """audio begin channel command conf confidence conversation dur duration end enrol enroll enrollment
-    enrolment file filename fold gender key label llr model name path phone phones pronunciation reco
-    recording score segment session sex side sides speaker spk start target target_type targettype term test
-    text token topic transcript trial type utt utterance wav word words""".split()
-)
-# What a header may call each column that a reader asks for, the likeliest first.
-_ALIASES = {
-    "utterance": "utterance utt segment side id recording file filename",
-    "side": "sides segment side utterance utt recording id file filename",
-    "recording": "recording reco utterance utt id file filename wav audio",
-    "speaker": "speaker spk talker",
-    "gender": "gender sex",
-    "start": "start begin start_time",
-    "end": "end stop end_time",
-    "duration": "duration dur",
-    "token": "token word phone",
-    "text": "text transcript transcription words sentence",
-    "source": "path wav audio command file filename",
-    "model": "model enrol enroll enrolment enrollment speaker spk",
-    "phones": "phones pronunciation",
-}
 _ID_TABLES = ("utt2spk", "side2spk", "background", "../utt2spk")
 _LONGEST_HEADER = 2000  # characters
 _MOST_TITLES, _SAMPLE = 10, 200  # lines
@@ -98,7 +76,7 @@ def _named_places(header: Sequence[str], names: Sequence[str], spares: bool = Tr
     for name in names:
         free = [
             alias
-            for alias in _ALIASES.get(name, "").split()
+            for alias in TABLE_COLUMNS.get(name, "").split()
             if alias in header and header.index(alias) not in places.values()
         ]
         if name not in places and free:
@@ -163,7 +141,7 @@ def layout_of(
                 delimiter in ("\t", ";", ",") and re.fullmatch(r"[a-z]*(_[a-z]+)?", header[0])
             )
             if len(named) > 1 and (
-                all(name in _HEADER_WORDS for name in named)
+                all(name in HEADER_WORDS for name in named)
                 or (is_header and is_header(header, delimiter))
                 or (may_have_others and _named_places(header, names, spares=False))
             ):

@@ -185,12 +185,12 @@ def _take_counters(lines: list[Turn]) -> list[Turn]:
         openings = [line.text.split(None, 1)[0] for line in lines]
         forms = [re.sub(r"\d+", "0", opening) for opening in openings]
         form = max(set(forms), key=Counter(forms).__getitem__, default="")
-        matching = {opening for opening, own in zip(openings, forms, strict=True) if own == form}
+        matching = {opening for opening, its_form in zip(openings, forms, strict=True) if its_form == form}
         is_speaker = re.search(r"(?i)sp(ea)?k|^\W*[sp]0", form)
         if len(matching) < max(3, 0.8 * len(lines)) or form.strip(".,") == "0" or is_speaker:
             break
-        for line, opening, own in zip(lines, openings, forms, strict=True):
-            line.text = line.text[len(opening) :].strip() if own == form else line.text
+        for line, opening, its_form in zip(lines, openings, forms, strict=True):
+            line.text = line.text[len(opening) :].strip() if its_form == form else line.text
         lines = [line for line in lines if line.text]
     return lines
 

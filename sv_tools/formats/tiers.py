@@ -135,8 +135,8 @@ def turns_of_tiers(path: Path, tiers: list[Tier], phones: bool, chosen: str | No
     for tier in candidates:
         by_speaker[tier.speaker].append(tier)
     turns = []
-    for speaker, own in by_speaker.items():
-        best = [tier for tier in own if _rank(tier) == max(map(_rank, own))]
+    for speaker, speaker_tiers in by_speaker.items():
+        best = [tier for tier in speaker_tiers if _rank(tier) == max(map(_rank, speaker_tiers))]
         if len(best) > 1:
             raise InputError(
                 f"{path} has the tiers {names}, and it is not clear which to read. "

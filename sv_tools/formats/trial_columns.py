@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sv_tools.errors import InputError, some
+from sv_tools.formats.column_names import TRIAL_COLUMNS
 from sv_tools.formats.layouts import Layout, layout_of
 from sv_tools.formats.texts import shortened
 
@@ -14,12 +15,6 @@ LABELS = dict.fromkeys("target tgt true 1 1.0 same genuine yes".split(), True) |
     different no""".split(),
     False,
 )
-_ROLES = {
-    "model": "model enrol enroll enrolment enrollment speaker spk reference image",
-    "side": "segment test test_segment probe utterance utt recording file side",
-    "target": "targettype target_type trial_status label key is_target type target",
-    "score": "score llr scores log_lr log10_lr similarity cosine",
-}
 _UNMISTAKABLE = ("score", "llr", "label", "targettype", "target_type", "trial_status")
 _MOST_COLUMNS = 200
 Test = Callable[[str], bool]
@@ -52,8 +47,10 @@ def _is_channel(text: str) -> bool:
 def _is_header(names: Sequence[str], delimiter: str | None) -> bool:
     """Between spaces, `score` may be a word of a title, so there it must come last."""
     has_value = any(name in _UNMISTAKABLE for name in (names if delimiter else names[-1:]))
-    has_ids = all(set(_ROLES[role].split()) & set(names) for role in ("model", "side"))
-    is_title = delimiter is None and len(names) > 4 and not set(names[:2]) & set(_ROLES["model"].split())
+    has_ids = all(set(TRIAL_COLUMNS[role].split()) & set(names) for role in ("model", "side"))
+    is_title = (
+        delimiter is None and len(names) > 4 and not set(names[:2]) & set(TRIAL_COLUMNS["model"].split())
+    )
     return len(names) > 2 and (has_ids or has_value) and not is_title and not any(map(_is_number, names))
 
 
@@ -65,9 +62,9 @@ def _share(layout: Layout, place: int, test: Test) -> float:
 def _from_header(path: Path, layout: Layout, value: str) -> Columns:
     header, places = layout.header, {}
     for role in ("model", "side", value):
-        if found := [name for name in _ROLES[role].split() if name in header]:
+        if found := [name for name in TRIAL_COLUMNS[role].split() if name in header]:
             places[role] = header.index(found[0])
-    other_value = _ROLES["score" if value == "target" else "target"].split()
+    other_value = TRIAL_COLUMNS["score" if value == "target" else "target"].split()
     spare = [
         place
         for place, name in enumerate(header)

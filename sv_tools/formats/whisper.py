@@ -48,17 +48,19 @@ def _segment_turns(segment: dict[str, Any]) -> list[Turn]:
     text = " ".join(map(_text, items)) if items and "text" not in segment else _text(segment)
     # A word with no times has no speaker either, and goes with the one before it.
     speakers = list(
-        itertools.accumulate(map(_speaker, items), lambda last, own: own or last, initial=_speaker(segment))
+        itertools.accumulate(
+            map(_speaker, items), lambda last, named: named or last, initial=_speaker(segment)
+        )
     )[1:]
     if len(set(speakers)) < 2:
         speaker = speakers[0] if speakers else _speaker(segment)
         return [Turn(text, speaker, _span(segment), with_times(text, list(map(_word, items))))]
     turns = []
     for speaker, run in itertools.groupby(zip(speakers, items, strict=True), lambda pair: pair[0]):
-        own = [item for _, item in run]
-        spans = list(filter(None, map(_span, own)))
+        words = [item for _, item in run]
+        spans = list(filter(None, map(_span, words)))
         span = (spans[0][0], max(end for _, end in spans)) if spans else _span(segment)
-        turns.append(Turn(" ".join(map(_text, own)), speaker, span, list(map(_word, own))))
+        turns.append(Turn(" ".join(map(_text, words)), speaker, span, list(map(_word, words))))
     return turns
 
 

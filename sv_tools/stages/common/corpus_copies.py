@@ -10,6 +10,7 @@ import numpy as np
 
 from sv_tools.acoustic import loudness
 from sv_tools.arrays import Array, Arrays, digest
+from sv_tools.corpora.sessions import joined_names
 from sv_tools.errors import InputError, some
 from sv_tools.evaluation.copies import Sketches, copies_among
 from sv_tools.formats.audio import Source, stream_audio
@@ -105,11 +106,5 @@ def copies_in(data: DataDir, sketches: Mapping[str, Arrays]) -> list[tuple[str, 
 
 def sessions_with_copies(sessions: dict[str, str], copies: Sequence[tuple[str, str]]) -> dict[str, str]:
     """Side -> session, with the sessions that hold copies of one another joined."""
-    if not copies:
-        return sessions
-    from scipy.cluster.hierarchy import DisjointSet
-
-    joined = DisjointSet(sessions.values())
-    for first, second in copies:
-        joined.merge(sessions[first], sessions[second])
-    return {side: min(joined.subset(session)) for side, session in sessions.items()}
+    names = joined_names((sessions[first], sessions[second]) for first, second in copies)
+    return {side: names.get(session, session) for side, session in sessions.items()}

@@ -75,9 +75,9 @@ def _require_like_training(
     )
     if misfit > allowed:
         raise InputError(
-            f"These scores are not distributed like those that {path} learnt from ({100 * misfit:.0f}% of "
+            f"These scores are not distributed like those that {path} learnt from ({100 * misfit:.1f}% of "
             "them are "
-            f"out of place, and {100 * allowed:.0f}% may be), so its ratios would mislead. The data or the "
+            f"out of place, and {100 * allowed:.1f}% may be), so its ratios would mislead. The data or the "
             "systems "
             "differ. Run train-fusion on trials like these, or calibrate by folds with --protocol."
         )
