@@ -1,5 +1,9 @@
 import json
 import shutil
+import signal
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -8,6 +12,7 @@ import soxr
 from helpers import ROOT, refused, rows, scores_in, shell, sv, write
 
 from sv_tools import InputError, Verifier
+from sv_tools.casework.roster import Roster
 from sv_tools.corpora.degradations import Condition
 
 SYSTEMS = ["word-llr", "word", "word-timing", "phone-tfllr", "glds-nap", "acoustic"]
@@ -20,6 +25,7 @@ def case(speech, tmp_path_factory):
     held = [f"synthetic{n:02d}" for n in range(4)]
     data = shutil.copytree(speech, folder / "data", ignore=shutil.ignore_patterns("audio"))
     common = ["--data", data, "--exp", folder / "exp", "--systems", " ".join(SYSTEMS), "--nj=2"]
+    common.append(f"--set=count-ngrams.drop-words={write(folder, names=['Piano hotel']) / 'names'}")
     shell(
         ROOT / "recipes/case/train.sh", *common, "--system", folder / "built", "--leave-out", " ".join(held)
     )
@@ -176,3 +182,104 @@ def test_an_announcement_in_both_recordings_is_declined_until_it_is_left_out(cas
     )
     expected = verifier.verify("../the suspect", files(speech, "00-2", "wav")).scores
     assert verifier.verify("../the suspect", audio, spans="7-").scores == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_folder_holds_no_one_left_out_and_no_dropped_word(case, speech):
+    verifier, _ = case
+    said = " ".join(files(speech, f"{n:02}-0", "txt")[0].read_text() for n in range(16))
+    assert "piano" in said and "hotel" in said
+    stored = [path for path in verifier.folder.rglob("*") if path.is_file()]
+    content = b"".join(path.read_bytes() for path in stored if path.parent.name != "speakers")
+    for encoding in ("utf-8", "utf-32-le"):  # numpy's strings are the latter
+        assert "synthetic04".encode(encoding) in content
+        for text in ["piano", "hotel", *(f"synthetic0{number}" for number in range(4))]:
+            assert text.encode(encoding) not in content
+    per_side = [path for path in stored if path.name in ("sides.npy", "digests.npy", "coordinates.npy")]
+    assert {len(np.load(path)) for path in per_side} == {12 * 4}
+    assert {path.stat().st_mode & 0o77 for path in [verifier.folder, *verifier.folder.rglob("*")]} == {0}
+
+
+@pytest.mark.parametrize(
+    "pattern", ["stages/count*/indptr.npy", "stages/*/*.ark", "calibration0_weights.npy"]
+)
+def test_damage_that_keeps_the_size_is_refused(case, speech, tmp_path, pattern):
+    folder = shutil.copytree(case[0].folder, tmp_path / "system")
+    zeroed(damaged := next(folder.glob(pattern)), -12)
+    assert damaged.name in refused("verify", folder, "../the suspect", *files(speech, "00-2"))
+    sv("enroll", "--remove", folder, "../the suspect")
+
+
+def zeroed(path, start):
+    content = bytearray(path.read_bytes())
+    assert any(content[start : start + 8])
+    content[start : start + 8] = bytes(8)
+    path.write_bytes(content)
+
+
+def test_a_changed_bound_is_refused(case, speech, tmp_path):
+    folder = shutil.copytree(case[0].folder, tmp_path / "system")
+    record = json.loads((folder / "record.json").read_text())
+    record["details"]["calibrations"][0]["bounds"][1] += 1
+    (folder / "record.json").write_text(json.dumps(record))
+    assert "is damaged" in refused("verify", folder, "../the suspect", *files(speech, "00-2"))
+
+
+@pytest.fixture
+def unenrolled(case, tmp_path):
+    return Verifier(shutil.copytree(case[0].folder, tmp_path / "system", ignore=lambda *_: ["speakers"]))
+
+
+@pytest.mark.parametrize(("start", "is_named"), [(-9000, True), (60, False)])
+def test_a_damaged_speaker_is_refused_and_can_be_removed(unenrolled, speech, start, is_named):
+    unenrolled.enroll("Ann", files(speech, "00-0", "wav"))
+    (stored,) = unenrolled.folder.glob("speakers/*")
+    zeroed(stored, start)
+    assert "'Ann' is damaged" in refused("verify", unenrolled.folder, "Ann", *files(speech, "00-2"))
+    assert unenrolled.speakers == ["Ann" if is_named else stored.name]
+    unenrolled.remove(unenrolled.speakers[0])
+    assert not list(unenrolled.folder.glob("speakers/*"))
+
+
+def test_a_killed_enrolment_changes_nothing_and_its_remains_go(unenrolled, speech):
+    unenrolled.enroll("Ann", files(speech, "00-0", "txt"))
+    before = unenrolled.verify("Ann", files(speech, "00-2", "txt"))
+    killed_while_writing = (
+        "import os, sys; from sv_tools.cli import main; "
+        f"os.fsync = lambda _: os.kill(os.getpid(), {signal.SIGKILL:d}); main()"
+    )
+    replacing = ["enroll", "--replace", unenrolled.folder, "Ann", *files(speech, "01-0", "txt")]
+    shell(sys.executable, "-c", killed_while_writing, *replacing, succeeds=False)
+    assert len(list((unenrolled.folder / "speakers").iterdir())) == 2
+    assert unenrolled.verify("Ann", files(speech, "00-2", "txt")) == before
+    unenrolled.remove("Ann")
+    assert not list((unenrolled.folder / "speakers").iterdir())
+
+
+def test_of_two_enrolments_under_one_name_one_is_refused(unenrolled, speech, monkeypatch):
+    both_are_trained, add = threading.Barrier(2, timeout=60), Roster.add
+
+    def add_together(*arguments, **options):
+        both_are_trained.wait()
+        add(*arguments, **options)
+
+    monkeypatch.setattr(Roster, "add", add_together)
+    with ThreadPoolExecutor(2) as pool:
+        calls = [
+            pool.submit(Verifier(unenrolled.folder).enroll, "Ann", files(speech, side, "txt"))
+            for side in ("00-0", "01-0")
+        ]
+    (error,) = [call.exception() for call in calls if call.exception()]
+    assert isinstance(error, InputError) and "already enrolled" in str(error)
+
+
+@pytest.mark.parametrize("name", ["", " \u00a0", "x\nDecision: accept", "x\u2028y", "\u202eAnn", "Jos\udce9"])
+def test_a_name_must_be_plain_text(case, speech, name):
+    for command, remedy in [("enroll", "Give"), ("verify", "is not enrolled")]:
+        said = refused(command, case[0].folder, name, *files(speech, "00-3", "txt"))
+        assert remedy in said and len(said.splitlines()) == 1
+
+
+def test_spellings_that_look_alike_are_one_name(unenrolled, speech):
+    unenrolled.enroll("Jose\u0301  Luis ", files(speech, "00-0", "txt"))
+    assert "already enrolled" in refused("enroll", unenrolled.folder, "José Luis", *files(speech, "01-0"))
+    assert unenrolled.verify("Jose\u0301 Luis", files(speech, "00-1", "txt")).speaker == "Jos\u00e9 Luis"

@@ -1,5 +1,6 @@
 """Layout is no evidence; a case unlike the population is declined; degraded copies let it be answered."""
 
+import re
 import textwrap
 
 import numpy as np
@@ -29,6 +30,7 @@ def typed(tmp_path_factory):
         side: with_fillers(words, rng)
         for side, *words in rows(text_corpus(folder / "data", SPEAKERS) / "text")
     }
+    said["s47-4"] = []  # stages name their empty sides
     write(folder / "data", text=[" ".join([side, *words]) for side, words in said.items()])
     common = [
         "--data",
@@ -59,6 +61,13 @@ def tried(verifier, folder, known, questioned, **options):
         "someone", [folder / f"known{at}.txt" for at in range(len(known))], replace=True, **options
     )
     return verifier.verify("someone", folder / "questioned.txt")
+
+
+def test_no_record_names_a_speaker_who_was_left_out(typed):
+    for verifier in typed[:2]:
+        records = [verifier.folder / "validation.html", *verifier.folder.rglob("*.json")]
+        text = "".join(path.read_text() for path in records)
+        assert "s41-0" in text and not re.findall(r"\bs4[2-7]\b", text)
 
 
 def test_layout_changes_no_score(typed, tmp_path):

@@ -11,6 +11,7 @@ import polars as pl
 
 from sv_tools.arrays import Array, Arrays
 from sv_tools.backend.calibration import Evidence, cross_calibrated, fit_calibrator
+from sv_tools.casework.ratios import tippett_thresholds
 from sv_tools.evaluation.metrics import Detection
 from sv_tools.formats.splits import Conditions
 from sv_tools.formats.trials import lookup, read_scores, read_trials
@@ -72,7 +73,8 @@ class Validation:
             "impostor pairs": counts.impostor_pairs,
         }
 
-    def _calibration(self, names: list[str]) -> tuple[dict[str, Any], Arrays]:
+    def _calibration(self, names: list[str]) -> tuple[dict[str, Any], Arrays, Arrays]:
+        """Its entry, its calibrator's arrays, and by enrolment size the curves of a Tippett plot."""
         evidence = self.evidence[:, [list(self.systems).index(name) for name in names]]
         is_target = self.trials["target"].to_numpy()
         folds = lookup(self.trials["model"], self.labels.model_folds(), -1)
@@ -93,7 +95,12 @@ class Validation:
             "validation": self._figures(sizes > 0, ratios),
             "by size": by_size,
         }
-        return entry, vars(fit_calibrator(evidence, is_target, Fuse.prior))
+        curves = {}
+        for size in by_size:
+            chosen = sizes == int(size)
+            errors = Detection.of(ratios[chosen], is_target[chosen]).errors_at(tippett_thresholds(bounds))
+            curves[size] = np.array(errors, np.float32)
+        return entry, vars(fit_calibrator(evidence, is_target, Fuse.prior)), curves
 
     def calibrations(self, conditions: Mapping[str, str]) -> tuple[list[dict[str, Any]], Arrays]:
         """Their entries and arrays. `conditions` gives each side's degradation."""
@@ -110,7 +117,8 @@ class Validation:
             chosen = (known == first) & (questioned == second)
             part = Validation(self.systems, self.labels, self.trials.filter(chosen), self.evidence[chosen])
             for systems in _subsets(self.systems) if chosen.any() else []:
-                entry, calibrator = part._calibration(systems)
+                entry, calibrator, curves = part._calibration(systems)
                 arrays |= {f"calibration{len(entries)}_{name}": values for name, values in calibrator.items()}
+                arrays |= {f"tippett{len(entries)}_{size}": values for size, values in curves.items()}
                 entries.append(entry | {"conditions": [names[first], names[second]]})
         return entries, arrays

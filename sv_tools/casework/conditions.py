@@ -95,12 +95,8 @@ class Check:
     def fault_together(
         self, known: Sequence[Arrays], questioned: Arrays, tokens: Tokens | None
     ) -> str | None:
-        """An oddity counts by its mean over the known sides; a shared passage counts in any."""
         pairs = [coverage.together(side, questioned) for side in known]
-        statistics = {name: float(np.mean([pair.get(name, 0) for pair in pairs])) for name in pairs[0]}
-        if "passage" in statistics:
-            statistics["passage"] = max(pair["passage"] for pair in pairs)
-        if (worst := self._worst(statistics)) is None:
+        if (worst := self._worst(_over_known_sides(pairs))) is None:
             return None
         closest = known[int(np.argmax([pair.get(worst, 0) for pair in pairs]))]
         both, remedy = "the known and the questioned speech", _RETRAIN[self.entry["kind"]]
@@ -128,6 +124,14 @@ class Check:
             f"'{spelling[word]}'" for word in coverage.shared_rare_words(closest, questioned)[0].tolist()
         )
         return f"{both} both often have {rare}, which the reference population hardly has. {remedy}"
+
+
+def _over_known_sides(pairs: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """An oddity counts by its mean over the known sides; a shared passage counts in any."""
+    statistics = {name: sum(pair.get(name, 0) for pair in pairs) / len(pairs) for name in pairs[0]}
+    if "passage" in statistics:
+        statistics["passage"] = max(pair["passage"] for pair in pairs)
+    return statistics
 
 
 def _probe(check: str) -> str:

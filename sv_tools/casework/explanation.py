@@ -123,18 +123,17 @@ def explain_stream(
 ) -> StreamSum:
     """A term counts by how far the test departs from the background's mean, so what everyone says counts
     little."""
-    typical, weights = stream.typical, scored.scale * scored.weights.astype(float)
+    typical, weights = stream.typical, scored.scale * scored.model["weights"].astype(float)
+    test, columns = scored.test, np.arange(len(weights))[scored.test.columns]
     baseline = scored.offset + float(weights @ typical)
-    contributions = weights[scored.columns] * (scored.values - typical[scored.columns])
-    tokens, known, terms = scored.described.tokens, stream.lineage.vectors.terms, []
+    contributions = weights[columns] * (test.values - typical[columns])
+    tokens, known, terms = test.described.tokens, stream.lineage.vectors.terms, []
     if tokens is not None and known is not None:
         order = np.argsort(contributions)
         against, favouring = order[:top], order[::-1][:top]
         chosen = np.r_[against[contributions[against] < 0], favouring[contributions[favouring] > 0]]
-        listed = dict(
-            zip(known.keys[scored.columns[chosen]].tolist(), contributions[chosen].tolist(), strict=True)
-        )
+        listed = dict(zip(known.keys[columns[chosen]].tolist(), contributions[chosen].tolist(), strict=True))
         terms = sorted(_named(stream, tokens, listed), key=lambda term: -term.contribution)
-    absent = float(weights[scored.columns] @ typical[scored.columns] - weights @ typical)
+    absent = float(weights[columns] @ typical[columns] - weights @ typical)
     rest = float(contributions.sum()) - sum(term.contribution for term in terms)
     return StreamSum(system, name, weight, scored.score, baseline, absent, rest, terms)

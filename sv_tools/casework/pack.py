@@ -1,23 +1,25 @@
 """Making a system folder: one split's fitted state, with what the jackknife validated."""
 
-import json
 import logging
 import shutil
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from sv_tools import __version__
 from sv_tools.casework.calibrations import Validation
+from sv_tools.casework.deployed import input_needed
 from sv_tools.casework.population import Input, Population, inputs_of
-from sv_tools.errors import InputError
+from sv_tools.casework.roster import Roster
+from sv_tools.casework.trimming import keep_only
+from sv_tools.errors import InputError, some
 from sv_tools.experiment.manifest import SystemEntry, read_manifest
 from sv_tools.formats import store
 from sv_tools.formats.datadir import read_data_dir
 from sv_tools.formats.splits import Conditions, Split
 from sv_tools.stages.common.sample import model_name
 from sv_tools.stages.make_protocol import DEPLOYED
-from sv_tools.stages.registry import stage_of
 
 log = logging.getLogger(__name__)
 
@@ -34,17 +36,8 @@ def _copy(source: Path, target: Path) -> None:
             if record.kind in _RECORD_ONLY or name.startswith(("squares.", "shard.")) or name.endswith(".scp")
         ]
         shutil.copytree(source, target, ignore=shutil.ignore_patterns(*unused))
-        record.files = {name: size for name, size in record.files.items() if name not in unused}
-        (target / store.RECORD).write_text(json.dumps(asdict(record)), encoding="utf-8")
-
-
-def _needs(first: store.Record) -> str:
-    """The kind of input that a stream with this first stage works from."""
-    if first.stage == "count-ngrams":
-        return "times" if stage_of(first).needs_times else "text"
-    if first.stage in ("read-vectors", "read-tokens", "run-front-end"):
-        return "embedding" if first.kind == "vectors" else "times"
-    return "audio"
+        target.chmod(0o700)  # a shipped model may lie in a folder that is read-only
+        store.record_folder(target, record)
 
 
 def _copy_system(entry: SystemEntry, work: Path, folder: Path, inputs: dict[Input, str]) -> dict[str, Any]:
@@ -58,7 +51,7 @@ def _copy_system(entry: SystemEntry, work: Path, folder: Path, inputs: dict[Inpu
             record = store.read_record(path)
             for role in {"phones", "gmm"} & record.inputs.keys():
                 _copy(store.referenced(path, record, role), folder / model_name(record, role))
-        needs.add(_needs(store.read_record(outputs[0])))
+        needs.add(input_needed(store.read_record(outputs[0])))
         streams[name] = {
             "stages": [path.name for path in outputs],
             "scoring": stream["scoring"],
@@ -83,23 +76,55 @@ def _population(
     )
 
 
+def _description(exp: Path, protocol: store.Record, background: Mapping[str, str]) -> dict[str, Any]:
+    """What a case report says of the population."""
+    genders = Conditions(exp / "protocol").labels("gender")
+    gender_of = {speaker: genders[side] for side, speaker in background.items() if side in genders}
+    return {
+        "name": protocol.details["data"],
+        "genders": dict(sorted(Counter(gender_of.values()).items())),
+        "folds": protocol.details["counts"]["folds"],
+    }
+
+
+def _refuse_fitted_on(stages: Path, left_out: Sequence[str]) -> None:
+    for path in stages.iterdir():
+        if seen := sorted(set(left_out).intersection(store.read_record(path).fitted_on)):
+            raise InputError(
+                f"The model {path.name} was trained on {some(seen)}, whom --leave-out names. "
+                "Train it without them."
+            )
+
+
+def _is_up_to_date(output: Path, fingerprint: str) -> bool:
+    """Whether it is this very system, undamaged. Any other must hold no speakers, since it is replaced."""
+    existing = store.find_record(output)
+    if existing and existing.fingerprint == fingerprint and not store.changed_files(output, existing):
+        return True
+    roster = Roster(output)
+    if roster.paths():
+        raise InputError(
+            f"{output} holds speakers enrolled with an earlier or a damaged system. Choose another folder. "
+            "Enrol them there or, if the data and options are the same, move speakers/ there."
+        )
+    if existing and existing.kind == "system":
+        roster.remove_leftovers()
+    return False
+
+
 def pack_system(data: Path, exp: Path, output: Path) -> None:
     report = store.read_record(exp / "report", "report")
-    if DEPLOYED not in store.read_record(exp / "protocol", "protocol").details["splits"]:
+    protocol = store.read_record(exp / "protocol", "protocol")
+    if DEPLOYED not in protocol.details["splits"]:
         raise InputError(
             f"{exp} has no split for deployment. Run the jackknife with --deploy, as recipes/case/train.sh "
             "does."
         )
     entries = read_manifest(exp, reported_only=True)
-    fingerprint = store.fingerprint([store.FORMAT, report.fingerprint, entries])
-    if (existing := store.find_record(output)) and existing.fingerprint == fingerprint:
+    fingerprint = store.fingerprint([store.FORMAT, __version__, report.fingerprint, entries])
+    if _is_up_to_date(output, fingerprint):
         log.info("%s is up to date.", output)
         return
-    if (output / "speakers").is_dir() and any((output / "speakers").glob("[!.]*")):
-        raise InputError(
-            f"{output} holds speakers enrolled with an earlier system. Choose another folder, and enrol "
-            "them there."
-        )
     store.check_writable(output, [data, exp], folder=True)
     store.check_replaceable(output, "system", "pack-system")
     background = Split(exp / "protocol/splits" / DEPLOYED).background
@@ -109,6 +134,8 @@ def pack_system(data: Path, exp: Path, output: Path) -> None:
             name: _copy_system(entry, exp / "work", folder / "stages", inputs)
             for name, entry in entries.items()
         }
+        _refuse_fitted_on(folder / "stages", protocol.settings["leave_out"])
+        keep_only(folder / "stages", background)
         first_stages = [
             folder / "stages" / stream["stages"][0]
             for system in systems.values()
@@ -134,6 +161,8 @@ def pack_system(data: Path, exp: Path, output: Path) -> None:
             "conditions": population.condition_names,
             "checks": checks,
             "background": background,
+            "population": _description(exp, protocol, background),
+            "version": __version__,
             "note": report.details["note"],
         }
         record = store.Record(
@@ -146,4 +175,4 @@ def pack_system(data: Path, exp: Path, output: Path) -> None:
             chain=[],
             details=details,
         )
-        store.commit(folder, output, record)
+        store.commit(folder, output, record, sealed=True)

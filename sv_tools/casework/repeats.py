@@ -89,7 +89,8 @@ class PopulationCopies:
     def _sketches(self) -> Sketches:
         return Sketches(store.load_arrays(self.folder, "sketch_"))
 
-    def _copies(self, file: Sketched) -> list[str]:
+    def copies(self, file: Sketched) -> list[str]:
+        """The population's sides that are the same recording."""
         sides = list(self.background)
         same = {sides[at] for at in self._sketches.copies_of(file.sketch)}
         for stream in self.streams if file.digests else []:
@@ -99,11 +100,11 @@ class PopulationCopies:
                 same |= {side for side, digest in pairs if digest in file.digests and side in self.background}
         return sorted(same)
 
-    def refuse(self, file: Sketched, left_out: Sequence[str]) -> None:
-        if sides := [side for side in self._copies(file) if self.background[side] not in left_out]:
+    def refuse(self, file: Sketched, copies: Sequence[str], left_out: Sequence[str]) -> None:
+        if sides := [side for side in copies if self.background[side] not in left_out]:
             speaker = self.background[sides[0]]
             raise InputError(
                 f"{file.name} is the same recording as {some(sides)} of the reference population (speaker "
                 f"{speaker}). "
-                f"Train the system with --leave-out {speaker}, or give that option to enroll."
+                f"Train the system with --leave-out {speaker}, or give that option to enroll or compare."
             )

@@ -1,12 +1,12 @@
-"""Enrolled speakers, as a system folder stores them."""
+"""A known speaker: what the systems and the checks keep of their recordings."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import asdict, dataclass
 
 from sv_tools.arrays import Arrays
 from sv_tools.casework.conditions import Placement
+from sv_tools.casework.exhibits import Exhibit
 from sv_tools.evaluation.copies import Sketches
 from sv_tools.formats import store
 
@@ -21,13 +21,15 @@ class Speaker:
     files: list[str]  # the names of the recordings that were sketched
     digests: list[list[int]]  # for each of them
     sketches: Sketches
+    exhibits: Sequence[Exhibit]  # none for speakers of formats 1 and 2
+    command: str  # that enrols them
 
     @classmethod
-    def read(cls, path: Path, record: store.Record) -> "Speaker":
+    def from_stored(cls, record: store.Record, arrays: Arrays) -> "Speaker":
         models: dict[tuple[int, int], Arrays] = defaultdict(dict)
         placed: dict[int, dict[str, Arrays]] = defaultdict(lambda: defaultdict(dict))
         sketches = {}
-        for key, values in store.load_arrays(path).items():
+        for key, values in arrays.items():
             match key.split("_"):
                 case ["sketch", *name]:
                     sketches["_".join(name)] = values
@@ -45,9 +47,11 @@ class Speaker:
             files=[recording["name"] for recording in recordings],
             digests=[recording["digests"] for recording in recordings],
             sketches=Sketches(sketches),
+            exhibits=[Exhibit(**exhibit) for exhibit in record.details.get("exhibits", [])],
+            command=record.details.get("command", ""),
         )
 
-    def _arrays(self) -> Arrays:
+    def arrays(self) -> Arrays:
         arrays = {f"sketch_{name}": values for name, values in self.sketches.arrays.items()}
         for (system, stream), model in self.models.items():
             arrays |= {f"{system}_{stream}_{name}": values for name, values in model.items()}
@@ -56,7 +60,7 @@ class Speaker:
                 arrays |= {f"session_{number}_{check}_{name}": values for name, values in placed.items()}
         return arrays
 
-    def write(self, path: Path, system: store.Record) -> None:
+    def record(self, system: store.Record) -> store.Record:
         details = {
             "name": self.name,
             "recordings": [
@@ -68,19 +72,17 @@ class Speaker:
             ],
             "leave_out": self.leave_out,
             "unused": self.unused,
+            "exhibits": [asdict(exhibit) for exhibit in self.exhibits],
+            "command": self.command,
         }
         inputs = {"system": {"path": "..", "fingerprint": system.fingerprint}}
-        record = store.Record(
+        return store.Record(
             kind="speaker",
             stage="enroll",
             settings={},
             fingerprint=store.fingerprint([details, inputs]),
             inputs=inputs,
-            fitted_on=system.fitted_on,
+            fitted_on=[],  # the system's record has them
             chain=[],
             details=details,
         )
-        with store.scratch_beside(path) as scratch:
-            (folder := scratch / "speaker").mkdir()
-            store.save_arrays(folder, self._arrays())
-            store.commit(folder, path, record)

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import click
 
+from sv_tools.casework.names import printable
 from sv_tools.cli.command import command
 from sv_tools.cli.verify import SpeakerChoice
-from sv_tools.errors import InputError
+from sv_tools.errors import InputError, some
 from sv_tools.options import option
 
 
@@ -45,4 +46,4 @@ def main(settings: Options, system: Path, speaker: str, files: tuple[Path, ...])
             logging.getLogger(__name__).info("Note: %s", note)
         for name, reason in unused.items():
             logging.getLogger(__name__).warning("Not enrolled in %s, which %s.", name, reason)
-    click.echo(f"Enrolled: {', '.join(verifier.speakers) or 'no one'}")
+    click.echo(f"Enrolled: {printable(some(verifier.speakers, 20)) or 'no one'}")

@@ -1,7 +1,6 @@
 """Removing old work and old results, once what replaces them is whole."""
 
 import json
-import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,9 +14,7 @@ REPORT_FILES = ("results.json", "report.html")  # copied from EXP/report to EXP
 def remove_partial_outputs(exp: Path) -> None:
     """What killed runs left. Finished shards are kept elsewhere."""
     for folder in (exp, exp / "work", exp / "plan", exp / "scores"):
-        for partial in folder.glob(".partial-*"):
-            if re.fullmatch(r"\.partial-[0-9a-f]{12}", partial.name):
-                shutil.rmtree(partial, ignore_errors=True)
+        store.remove_scratch(folder)
 
 
 def _remove_results(exp: Path, systems: Mapping[str, SystemEntry], current: set[str]) -> None:

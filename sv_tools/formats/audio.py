@@ -56,6 +56,8 @@ class _Sound(Protocol):
     def decoded_rate(self) -> int: ...
     @property
     def seconds(self) -> float | None: ...
+    @property
+    def codec(self) -> str: ...
     def choose(self, channel: int) -> int: ...
     def blocks(self) -> Iterator[list[Array]]: ...
 
@@ -66,6 +68,7 @@ class _PlainSound:
         self.channels: int = sound.channels
         self.rate = self.decoded_rate = int(sound.samplerate)
         self.seconds: float = sound.frames / sound.samplerate
+        self.codec: str = sound.subtype_info
 
     def choose(self, channel: int) -> int:
         return channel
@@ -233,6 +236,13 @@ def sample_rate_of(source: Source) -> int:
     with _opened(source) as sound:
         sound.choose(source.channel or 0)
         return sound.rate
+
+
+def codec_of(source: Source) -> str:
+    """In its decoder's words."""
+    with _opened(source) as sound:
+        sound.choose(source.channel or 0)
+        return sound.codec
 
 
 def channels_of(source: Source) -> int:

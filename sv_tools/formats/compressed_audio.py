@@ -78,6 +78,10 @@ class CompressedSound:
         return channel
 
     @property
+    def codec(self) -> str:
+        return str(self._track.codec_context.codec.long_name)
+
+    @property
     def decoded_rate(self) -> int:
         return int(self._track.codec_context.sample_rate)
 

@@ -8,10 +8,18 @@ from typing import Any
 _READ_AUDIO = ("extract-mfcc", "extract-lpcc", "phone-decode", "clean-phones")
 
 
+def _hashed(words: list[str] | None) -> list[int] | None:
+    from sv_tools.tokens.ngrams import hashed_list
+
+    return None if words is None else hashed_list(words)
+
+
 def migrate_record(stored: dict[str, Any]) -> None:
-    if stored["format"] < 3:  # music passed for speech, and line breaks were counted
+    if stored["format"] < 3:  # music passed for speech, and line breaks were counted, and words were listed
         if stored["stage"] in _READ_AUDIO:
             stored["settings"]["keep_music"] = True
         if stored["stage"] == "count-ngrams":
             stored["settings"]["stretches"] = True
             stored["details"]["stretches"] = "none" if stored["details"]["one_stretch_a_side"] else "given"
+            for name in ("drop_words", "keep_words"):
+                stored["details"][name] = _hashed(stored["details"][name])

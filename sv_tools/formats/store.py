@@ -2,6 +2,7 @@
 
 An output is a folder with `record.json`, or a single file with its record in `.NAME.json` beside it.
 Outputs are built under another name and renamed into place, so they appear whole or not at all.
+A folder's files are checked by size. A sealed folder, which is kept and moved about, also has their hashes.
 """
 
 import contextlib
@@ -9,8 +10,10 @@ import hashlib
 import json
 import logging
 import os
+import re
 import secrets
 import shutil
+import tokenize
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -39,12 +42,21 @@ class Record:
     chain: list[dict[str, Any]]  # the front end and transforms, which must match wherever two outputs meet
     details: dict[str, Any]
     files: dict[str, int] = field(default_factory=dict)  # name -> bytes
-    sha256: str = ""  # of a single file
+    sha256: str = ""  # of a single file; in a sealed folder, of the rest of this record
+    checksums: dict[str, str] = field(default_factory=dict)  # in a sealed folder, name -> SHA-256
     format: int = FORMAT
 
 
+def _json_hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
+
+
 def fingerprint(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:32]
+    return _json_hash(value)[:32]
+
+
+def _seal(stored: dict[str, Any]) -> str:
+    return _json_hash(stored | {"sha256": ""})
 
 
 def file_hash(path: Path) -> str:
@@ -63,15 +75,24 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path} is damaged ({error}). Delete it and make it again.") from error
 
 
-def _stored_record(output: Path) -> Record | None:
-    path = _record_path(output)
+def parse_record(content: bytes, output: Path) -> Record | None:
+    """None if it is damaged."""
     try:
-        stored = json.loads(path.read_bytes())
+        stored = json.loads(content)
         if stored["format"] > FORMAT:
             raise InputError(f"{output} has format {stored['format']}, from a newer sv-tools. Upgrade.")
+        if stored.get("checksums") and stored["sha256"] != _seal(stored):
+            return None
         migrate_record(stored)
         return Record(**stored)
-    except (FileNotFoundError, NotADirectoryError, ValueError, TypeError, KeyError):
+    except (ValueError, TypeError, KeyError):
+        return None
+
+
+def _stored_record(output: Path) -> Record | None:
+    try:
+        return parse_record(_record_path(output).read_bytes(), output)
+    except (FileNotFoundError, NotADirectoryError):
         return None
 
 
@@ -100,6 +121,11 @@ def read_record(output: Path, kind: str | None = None) -> Record:
     return record
 
 
+def changed_files(folder: Path, record: Record) -> list[str]:
+    """The files of a sealed folder that no longer hold what was written."""
+    return [name for name, checksum in record.checksums.items() if file_hash(folder / name) != checksum]
+
+
 def referenced(output: Path, record: Record, role: str) -> Path:
     """The input that an output refers to in place of holding a copy."""
     reference = record.inputs[role]
@@ -115,8 +141,13 @@ def referenced(output: Path, record: Record, role: str) -> Path:
 def load_arrays(output: Path, prefix: str = "") -> "Arrays":
     import numpy as np
 
-    paths = output.glob(f"{prefix}*.npy")
-    return {path.stem.removeprefix(prefix): np.asarray(np.load(path, mmap_mode="c")) for path in paths}
+    arrays = {}
+    for path in output.glob(f"{prefix}*.npy"):
+        try:
+            arrays[path.stem.removeprefix(prefix)] = np.asarray(np.load(path, mmap_mode="c"))
+        except (ValueError, EOFError, SyntaxError, tokenize.TokenError) as error:
+            raise InputError(f"{path} is damaged. Restore {output}, or make it again.") from error
+    return arrays
 
 
 def save_arrays(folder: Path, arrays: "Arrays") -> None:
@@ -182,39 +213,72 @@ def remove(output: Path) -> None:
 
 @contextlib.contextmanager
 def scratch_beside(output: Path) -> Iterator[Path]:
-    """A temporary folder on the output's file system."""
+    """A temporary folder on the output's file system, which other users cannot enter."""
     scratch = output.resolve().with_name(f".partial-{secrets.token_hex(6)}")
-    scratch.mkdir(parents=True)
+    scratch.mkdir(0o700, parents=True)
     try:
         yield scratch
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def write_file(path: Path, content: str | bytes) -> None:
+def remove_scratch(folder: Path) -> None:
+    """Delete the temporary folders that killed processes left. No live process may be writing there."""
+    for scratch in folder.glob(".partial-*"):
+        if re.fullmatch(r"\.partial-[0-9a-f]{12}", scratch.name):
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def write_file(path: Path, content: str | bytes, *, precious: bool = False) -> None:
+    """A `precious` file is its owner's alone, and is on the disk before it replaces another."""
     with scratch_beside(path) as scratch:
-        (scratch / "new").write_bytes(content.encode() if isinstance(content, str) else content)
+        (scratch / "new").touch(0o600 if precious else 0o666)
+        with (scratch / "new").open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            if precious:
+                file.flush()
+                os.fsync(file.fileno())
         (scratch / "new").replace(path.resolve())
 
 
-def commit(staged: Path, output: Path, record: Record) -> None:
-    """Move a finished file or folder into place with its record. `staged` lies in a scratch folder."""
+def _write_record(path: Path, record: Record) -> None:
+    path.write_text(json.dumps(asdict(record), ensure_ascii=False, default=str), encoding="utf-8")
+
+
+def record_folder(folder: Path, record: Record) -> None:
+    """Write a folder's record, with the files that it now has."""
+    (folder / RECORD).unlink(missing_ok=True)
+    record.files = _files_in(folder)
+    _write_record(folder / RECORD, record)
+
+
+def _seal_folder(folder: Path, record: Record) -> None:
+    record.files = _files_in(folder)
+    record.checksums = {name: file_hash(folder / name) for name in record.files}
+    record.sha256 = _seal(asdict(record))
+    _write_record(folder / RECORD, record)
+    for path in (folder, *folder.rglob("*")):
+        path.chmod(0o700 if path.is_dir() else 0o600)
+
+
+def commit(staged: Path, output: Path, record: Record, *, sealed: bool = False) -> None:
+    """Move a finished file or folder into place with its record. `staged` lies in a scratch folder.
+
+    A `sealed` folder gets the hash of every file, and is closed to other users.
+    """
     output = output.resolve()
     output.parent.mkdir(parents=True, exist_ok=True)
     if staged.is_dir():
-        record.files = _files_in(staged)
-        written = staged / RECORD
+        (_seal_folder if sealed else record_folder)(staged, record)
+        if output.exists():
+            check_writable(output, [], folder=True)
+            output.rename(staged.with_name("replaced"))
     else:
         record.sha256 = file_hash(staged)
-        written = staged.with_name(RECORD)
-    written.write_text(json.dumps(asdict(record), ensure_ascii=False, default=str), encoding="utf-8")
-    if not staged.is_dir():
+        _write_record(written := staged.with_name(RECORD), record)
         if output.exists() and output.stat().st_size and find_record(output) is None:
             kept = output.rename(output.with_name(f"{output.name}.changed-{file_hash(output)[:8]}"))
             log.warning("%s had been changed since it was written. It is kept as %s.", output, kept.name)
         output.unlink(missing_ok=True)  # so that the old file never stands beside the new record
         written.replace(_record_path(output))
-    elif output.exists():
-        check_writable(output, [], folder=True)
-        output.rename(staged.with_name("replaced"))
     staged.replace(output)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def with_word_lists(tokens: "Tokens", lists: Mapping[str, Any]) -> "Tokens":
-    """Apply the lists that count-ngrams keeps in its record."""
+    """Apply the lists that count-ngrams keeps in its record, as hashes, since they may be of names."""
     from sv_tools.tokens.ngrams import masked
 
     dropped, kept = lists["drop_words"], lists["keep_words"]
@@ -75,6 +75,7 @@ class CountNgrams(SideStage):
         """How the source's tokens are prepared. A line break tells of the typist, so only times end a
         stretch."""
         from sv_tools.formats.words import read_word_list
+        from sv_tools.tokens.ngrams import hashed_list
 
         record = store.find_record(source)
         timed_phones = (
@@ -85,9 +86,8 @@ class CountNgrams(SideStage):
         else:
             stretches = "pauses" if self.stretches is None and self.needs_times else "none"
         lists = {"drop_words": self.drop_words, "keep_words": self.keep_words}
-        return {name: path and read_word_list(path) for name, path in lists.items()} | {
-            "stretches": stretches
-        }
+        hashed = {name: path and hashed_list(read_word_list(path)) for name, path in lists.items()}
+        return hashed | {"stretches": stretches}
 
     def run(self, run: Run) -> Sharded:
         import numpy as np

@@ -8,20 +8,30 @@ import numpy as np
 
 from sv_tools.arrays import Array, Arrays, digest, offsets_of
 from sv_tools.tokens.patterns import BINNED, Pattern
-from sv_tools.tokens.streams import END, OTHER, START, Tokens, hashes_of
+from sv_tools.tokens.streams import END, OTHER, START, Tokens, hash_of, hashes_of
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _FAMILY_SHIFT = np.uint64(56)  # a key's top byte is its family, so sorted keys keep families together
 _MARK = -1
 
 
-def masked(tokens: Tokens, dropped: frozenset[str], kept: frozenset[str] | None) -> Tokens:
-    """With words replaced by <other>, which keeps their neighbours apart. `name's` goes with `name`."""
+def hashed_list(words: Sequence[str]) -> list[int]:
+    """A list of words in the form that is stored: it can be tested for a word, but not read."""
+    return sorted(hashes_of(words).tolist())
+
+
+def masked(tokens: Tokens, dropped: frozenset[int], kept: frozenset[int] | None) -> Tokens:
+    """With words replaced by <other>, which keeps their neighbours apart. `name's` goes with `name`.
+
+    The lists hold hashes.
+    """
 
     def hidden(word: str) -> bool:
         folded = word.casefold()
         forms = {folded, folded.removesuffix("'s"), *folded.removesuffix("'s").split("-")}
-        return bool(forms & dropped) or (kept is not None and folded not in kept)
+        return not dropped.isdisjoint(map(hash_of, forms)) or (
+            kept is not None and hash_of(folded) not in kept
+        )
 
     return replace(tokens, vocabulary=[OTHER if hidden(word) else word for word in tokens.vocabulary])
 

@@ -67,9 +67,9 @@ class Tokens:
 
 
 @lru_cache(1 << 17)
-def _hash_of(word: str) -> int:
+def hash_of(word: str) -> int:
     return digest(word.encode())
 
 
 def hashes_of(words: Sequence[str]) -> Array:
-    return np.array(list(map(_hash_of, words)), np.uint64)
+    return np.array(list(map(hash_of, words)), np.uint64)
