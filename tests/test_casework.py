@@ -1,4 +1,8 @@
+import hashlib
+import html
 import json
+import re
+import shlex
 import shutil
 import signal
 import sys
@@ -96,11 +100,18 @@ def test_explanations_are_exact_sums_with_true_counts(case, speech, tmp_path):
     term = next(t for own in explanation.streams if own.system == "word" for t in own.terms if t.term == "is")
     starts = [float(row[2]) for row in rows(files(speech, "00-2", "ctm")[0]) if row[4] == "is"]
     assert term.places == [f"0:{start:04.1f}" for start in starts] and term.count == len(starts)
-    shutil.copy(files(speech, "00-2", "txt")[0], tmp_path / "<b>.txt")
+
+    def rate(*sides):
+        words = [row[4] for side in sides for row in rows(files(speech, side, "ctm")[0])]
+        return pytest.approx(1000 * words.count("is") / len(words))
+
+    assert (term.known_rate, term.questioned_rate) == (rate("00-0", "00-1"), rate("00-2"))
+    assert term.population_rate == rate(*(f"{n:02}-{side}" for n in range(4, 16) for side in range(4)))
+    shutil.copy(files(speech, "00-2", "txt")[0], tmp_path / "<u>.txt")
     assert "Against the claim" in sv(
-        "explain", "--html", tmp_path / "page.html", verifier.folder, "../the suspect", tmp_path / "<b>.txt"
+        "explain", "--html", tmp_path / "page.html", verifier.folder, "../the suspect", tmp_path / "<u>.txt"
     )
-    assert "&lt;b&gt;.txt" in (page := (tmp_path / "page.html").read_text()) and "<b>" not in page
+    assert "&lt;u&gt;.txt" in (page := (tmp_path / "page.html").read_text()) and "<u>" not in page
 
 
 def disguised(speech, side, folder):
@@ -283,3 +294,72 @@ def test_spellings_that_look_alike_are_one_name(unenrolled, speech):
     unenrolled.enroll("Jose\u0301  Luis ", files(speech, "00-0", "txt"))
     assert "already enrolled" in refused("enroll", unenrolled.folder, "José Luis", *files(speech, "01-0"))
     assert unenrolled.verify("Jose\u0301 Luis", files(speech, "00-1", "txt")).speaker == "Jos\u00e9 Luis"
+
+
+def test_compare_gives_what_enroll_and_verify_give_and_stores_nothing(case, speech, unenrolled):
+    known, questioned = files(speech, "00-0") + files(speech, "00-1"), files(speech, "02-2")
+    before = sorted(unenrolled.folder.rglob("*"))
+    compared = json.loads(sv("compare", "--json", unenrolled.folder, *known, *questioned))
+    verified = case[0].verify("../the suspect", questioned)
+    assert (compared["scores"], compared["log10_lr"]) == (verified.scores, verified.log10_lr)
+    assert compared["accepted"] is None and compared["log10_threshold"] is None
+    assert sorted(unenrolled.folder.rglob("*")) == before
+    assert "only one recording" in refused("compare", unenrolled.folder, *questioned)
+    assert "do not all come last" in refused(
+        "compare", unenrolled.folder, *known, known[0].with_suffix(".txt")
+    )
+    with pytest.raises(InputError, match="is the same recording"):
+        unenrolled.compare(files(speech, "00-0", "txt"), files(speech, "00-0", "ctm"))
+
+
+def test_search_ranks_by_the_ratios_of_verify_and_accounts_for_everyone(unenrolled, speech):
+    for name in ("00", "01", "02"):
+        unenrolled.enroll(name, files(speech, f"{name}-0", "wav"))
+    unenrolled.enroll("from text", files(speech, "03-0", "txt"))
+    unenrolled.enroll("this very file", questioned := files(speech, "01-1", "wav"))
+    ranking = unenrolled.search(questioned)
+    assert ranking.candidates[0].speaker == "01" and len(ranking.candidates) == 3
+    for candidate in ranking.candidates:
+        verdict = unenrolled.verify(candidate.speaker, questioned)
+        assert (candidate.scores, candidate.log10_lr) == (verdict.scores, verdict.log10_lr)
+    best, *_, worst = ranking.candidates
+    assert best.false_alarm_rate < 0.2 < worst.false_alarm_rate
+    assert 2 * best.false_alarm_rate < best.false_hit_chance < best.expected_false_hits
+    assert "needs a transcript" in ranking.unranked["from text"]
+    assert "Not ranked: this very file: synthetic01-1 is the same recording" in str(ranking)
+    listed = json.loads(sv("list-speakers", "--json", unenrolled.folder))
+    assert [entry["speaker"] for entry in listed] == unenrolled.speakers
+    assert "word" in listed[3]["systems"] and "acoustic" not in listed[3]["systems"]
+
+
+def test_the_timeline_shows_where_the_speaker_is_heard(case, speech, tmp_path, monkeypatch):
+    monkeypatch.setattr("sv_tools.casework.weighing.Questioned._faults_with", lambda *_: {})  # two voices
+    other, _ = soundfile.read(files(speech, "03-2", "wav")[0], dtype="float32")
+    audio = altered(speech, "00-2", tmp_path, lambda samples: np.concatenate([other, samples]))
+    change = len(other) / 8000
+    timelines = case[0].explain("../the suspect", audio).timelines
+    assert timelines.keys() == {"glds-nap", "acoustic"}
+    assert max(part.score for part in timelines["acoustic"] if part.end < change) < min(
+        part.score for part in timelines["acoustic"] if part.start > change
+    )
+
+
+def test_the_report_names_its_files_and_decides_only_when_asked(case, speech, tmp_path):
+    verifier, page, questioned = case[0], tmp_path / "case.html", files(speech, "00-2")
+    verdict = verifier.verify("../the suspect", questioned, html=page)
+    text = page.read_text()
+    for path in questioned + files(speech, "00-0") + files(speech, "00-1"):
+        assert hashlib.sha256(path.read_bytes()).hexdigest() in text
+    for system, log10_lr in verdict.system_log10_lrs.items():
+        assert re.search(rf">{system}</td>.*<td>{re.escape(f'{log10_lr:+.2f}')}</td>", text)
+    assert "Tippett plot of" in text and "with 2 enrolment sides" in text and "16 bit PCM, 8,000 Hz" in text
+    assert "passed" in text and "FAILED" not in text and not page.stat().st_mode & 0o77
+    assert not re.search("(?i)decision|prior|accept", re.sub('src="data:[^"]*"', "", text))
+    assert set(re.findall(r'(?:src|href)="(\w+)', text)) == {"data"}
+    transcripts = files(speech, "00-0", "txt") + files(speech, "00-2", "txt")
+    said = sv("compare", "--cost=1,1,0.5", "--html", page, verifier.folder, *transcripts)
+    assert "prior probability of 0.5" in page.read_text()
+    assert sv(*shlex.split(html.unescape(re.search("<pre>sv-tools (.*)</pre>", page.read_text())[1]))) == said
+    for taken in (files(speech, "00-3", "txt")[0], verifier.folder / "validation.html"):
+        with pytest.raises(InputError, match=r"not a report|in the system folder"):
+            verifier.verify("../the suspect", questioned, html=taken)

@@ -36,6 +36,14 @@ _RETRAIN = {
 }
 _CUT_OUT = "Keep only the speaker's own speech (--who, or --spans)"
 _WORDS_QUOTED = 12
+_SUBJECTS = {
+    "distance": "distance from the population",
+    "voices": "more than one voice or line",
+    "shared departure": "a shared difference from the population",
+    "passage": "a shared passage, in five-word phrases",
+    "rare": "shared rare words",
+    "missing": "a common word that both lack",
+}
 
 
 @dataclass(frozen=True)
@@ -152,10 +160,31 @@ class Placement:
         return {name: values for name, values in self.placed[check].items() if name not in unlike}
 
 
+@dataclass(frozen=True)
+class Finding:
+    """One statistic of a case: of each side by itself, or of the two together."""
+
+    subject: str
+    limit: float
+    passed: bool
+    known: float | None = None
+    questioned: float | None = None
+    together: float | None = None
+
+
+def _subject(statistic: str) -> str:
+    if "probe" not in statistic:
+        return _SUBJECTS.get(statistic, statistic)
+    return _probe(statistic) + ", in both" * statistic.startswith("shared")
+
+
 class ConditionChecks:
     def __init__(self, folder: Path, details: Mapping[str, Any], streams: Sequence[DeployedStream]) -> None:
         self.conditions: list[str] = details.get("conditions", [""])
         self._stream_of = {name: stream for stream in streams for name in stream.checks}
+        self.kinds: dict[str, str] = {
+            name: entry["kind"] for name, entry in details.get("checks", {}).items()
+        }
         self._checks = {
             (name, condition): Check(folder, f"{name}_{number}_", entry, entry["limits"][condition])
             for name, entry in details.get("checks", {}).items()
@@ -204,3 +233,27 @@ class ConditionChecks:
             if fault := check.fault_together(sides, questioned.placed[name], tokens):
                 return fault
         return None
+
+    def findings(self, name: str, known: Sequence[Placement], questioned: Placement) -> list[Finding]:
+        """All that one check measured, for a report. It has nothing where either side lacks its input."""
+        known = [side for side in known if name in side.placed]
+        if not known or name not in questioned.placed:
+            return []
+        limits = self._checks[name, questioned.condition].limits
+
+        def on_this_scale(side: Placement, statistic: str) -> float:
+            """Each condition has its own limits."""
+            own = self._checks[name, side.condition].limits
+            value = coverage.alone(side.placed[name])[statistic]
+            return value * limits[statistic] / max(own[statistic], 1e-9)
+
+        findings = []
+        for statistic, value in coverage.alone(questioned.placed[name]).items():
+            if (limit := limits.get(statistic)) is not None:
+                worst = max(on_this_scale(side, statistic) for side in known)
+                findings.append(Finding(_subject(statistic), limit, max(worst, value) <= limit, worst, value))
+        pairs = [coverage.together(side.beside(questioned, name), questioned.placed[name]) for side in known]
+        for statistic, value in _over_known_sides(pairs).items():
+            if (limit := limits.get(statistic)) is not None:
+                findings.append(Finding(_subject(statistic), limit, value <= limit, together=value))
+        return findings

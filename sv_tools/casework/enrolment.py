@@ -36,9 +36,14 @@ def exhibits_in(folder: SystemFolder, sample: Sample) -> list[Exhibit]:
 
 
 def known_speaker(
-    folder: SystemFolder, name: str, samples: Sequence[Sample], leave_out: list[str], command: str
+    folder: SystemFolder,
+    name: str,
+    samples: Sequence[Sample],
+    leave_out: list[str],
+    command: str,
+    action: str,
 ) -> Speaker:
-    """`samples` are one a session. Nothing is stored."""
+    """`samples` are one a session. Nothing is stored. `action` is for the message if they are declined."""
     if unknown := set(leave_out) - set(folder.background.values()):
         raise InputError(
             f"--leave-out names {some(sorted(unknown))}, who is not in the reference population. Check "
@@ -62,7 +67,7 @@ def known_speaker(
     for file in sketched:
         folder.copies.refuse(file, folder.copies.copies(file), leave_out)
     repeats.refuse_given_twice(sketched)
-    folder.refuse_if_none(unused, "enrol")
+    folder.refuse_if_none(unused, action)
     return Speaker(
         name=name,
         models=models,

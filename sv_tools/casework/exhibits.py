@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from sv_tools.casework.names import printable
 from sv_tools.formats import audio, store
 from sv_tools.formats.case_files import CaseFiles
 from sv_tools.formats.recordings import chosen_channel
@@ -47,7 +48,7 @@ def exhibits_of(files: CaseFiles, seconds: float | None) -> list[Exhibit]:
     """One recording's files. `seconds` is the speech that the systems found in its audio, if any read it."""
 
     def exhibit(path: Path, form: str, *used: str) -> Exhibit:
-        return Exhibit(str(path), store.file_hash(path), form, "; ".join(used))
+        return Exhibit(printable(str(path)), store.file_hash(path), form, printable("; ".join(used)))
 
     exhibits = []
     if files.audio:

@@ -51,7 +51,7 @@ class Given:
         groups = group_case_files(self.paths)
         if self.spans and len(groups) > 1:
             raise InputError(
-                "Spans are times in one recording, and several are given. Give each an RTTM file."
+                "--spans are times in one recording, and several are given. Give each an RTTM file."
             )
         recordings = [self._case_files(paths) for paths in groups]
         if not labels:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sv_tools.arrays import Arrays
+from sv_tools.casework.exhibits import Exhibit
 from sv_tools.casework.names import normal_name, printable
 from sv_tools.casework.speakers import Speaker
 from sv_tools.errors import InputError, some
@@ -26,6 +27,15 @@ class Unusable:
 
     name: str
     reason: str
+
+
+@dataclass(frozen=True)
+class Listed:
+    speaker: str
+    systems: list[str]  # that can weigh them
+    recordings: list[str]
+    files: list[Exhibit]
+    fault: str | None = None
 
 
 def _stored_name(path: Path) -> str:
@@ -104,6 +114,16 @@ class Roster:
         for path in self.paths():
             with contextlib.suppress(FileNotFoundError):  # removed since the listing
                 yield self._read(path, system)
+
+    def listing(self, system: store.Record) -> list[Listed]:
+        listed = []
+        for speaker in self.speakers(system):
+            if isinstance(speaker, Unusable):
+                listed.append(Listed(speaker.name, [], [], [], speaker.reason))
+            else:
+                systems = [name for name in system.details["systems"] if name not in speaker.unused]
+                listed.append(Listed(speaker.name, systems, speaker.files, list(speaker.exhibits)))
+        return sorted(listed, key=lambda entry: entry.speaker)
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:

@@ -1,19 +1,26 @@
 """Casework with a system folder. This is the Python API."""
 
 import os
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
 from sv_tools.casework.enrolment import known_speaker
-from sv_tools.casework.explanation import Explanation, explain_stream
+from sv_tools.casework.explanation import Explanation, explanation_of
 from sv_tools.casework.folder import SystemFolder, folder_notes, read_system_record
 from sv_tools.casework.given import Files, Given, Spans, as_list, command_line
 from sv_tools.casework.names import checked_name, normal_name
-from sv_tools.casework.roster import Roster
-from sv_tools.casework.verdict import Verdict, checked_cost, verdict_on
+from sv_tools.casework.request import Costs, Page, Request
+from sv_tools.casework.roster import Listed, Roster
+from sv_tools.casework.search import Ranking, ranking
+from sv_tools.casework.verdict import DEFAULT_COST, Verdict, verdict_on
 from sv_tools.casework.weighing import Questioned, Weighed
 from sv_tools.errors import InputError
+from sv_tools.evaluation.metrics import Cost
+
+_KNOWN = "the known speaker"
+_TERMS_IN_A_REPORT = 5
 
 
 class Verifier:
@@ -70,33 +77,50 @@ class Verifier:
         known = Given.of(files, channel, who, spans)
         options = known.options() | {"sessions": sessions, "leave-out": leave_out}
         command = command_line("enroll", options, self.folder, name, *known.paths)
-        enrolled = known_speaker(self._system, name, known.sessions(sessions), leave_out, command)
+        enrolled = known_speaker(self._system, name, known.sessions(sessions), leave_out, command, "enrol")
         self._roster.add(enrolled, self._record, replace=replace)
         return enrolled.unused
 
     def remove(self, speaker: str) -> None:
         self._roster.remove(speaker)
 
-    def _weigh(self, speaker: str, questioned: Given) -> Weighed:
+    def list_speakers(self) -> list[Listed]:
+        """Who is enrolled, from what, and who is damaged."""
+        return self._roster.listing(self._record)
+
+    def _answer(self, weighed: Weighed, request: Request, default_cost: Cost | None) -> Verdict:
+        verdict = verdict_on(self._system.calibrations, weighed.claim, request.cost or default_cost)
+        if request.page:
+            request.write_report(weighed, explanation_of(weighed, verdict, _TERMS_IN_A_REPORT))
+        return verdict
+
+    def _claim(
+        self, command: str, speaker: str, questioned: Given, cost: Costs, html: Page, **options: object
+    ) -> tuple[Weighed, Request]:
+        arguments: list[str | Path] = [speaker, *questioned.paths]
+        request = Request.of(self.folder, command, questioned.options() | options, arguments, cost, html)
         recording = Questioned(self._system, questioned.recording())
-        return recording.weigh(self._roster.speaker(speaker, self._record), "verify")
+        return recording.weigh(self._roster.speaker(speaker, self._record), "verify"), request
 
     def verify(
         self,
         speaker: str,
         files: Files,
         *,
-        cost: Sequence[float] = (1, 1, 0.01),
+        cost: Costs = None,
+        html: Page = None,
         channel: str | None = None,
         who: str | None = None,
         spans: Spans = (),
     ) -> Verdict:
         """Weigh the claim that one recording, given as audio, a transcript or both, is the speaker's.
 
-        `cost` is (the cost of a miss, the cost of a false alarm, the prior probability of the claim).
+        `cost` is (the cost of a miss, the cost of a false alarm, the prior probability of the claim), by
+        default (1, 1, 0.01). `html` names a file for the case report, which has a decision only if `cost`
+        is given.
         """
-        weighed = self._weigh(speaker, Given.of(files, channel, who, spans))
-        return verdict_on(self._system.calibrations, weighed.claim, checked_cost(cost))
+        weighed, request = self._claim("verify", speaker, Given.of(files, channel, who, spans), cost, html)
+        return self._answer(weighed, request, DEFAULT_COST)
 
     def explain(
         self,
@@ -104,18 +128,57 @@ class Verifier:
         files: Files,
         *,
         top: int = 10,
-        cost: Sequence[float] = (1, 1, 0.01),
+        cost: Costs = None,
+        html: Page = None,
         channel: str | None = None,
         who: str | None = None,
         spans: Spans = (),
     ) -> Explanation:
-        """The verdict, and each stream's score as an exact sum, with the `top` terms for and against."""
-        folder, weighed = self._system, self._weigh(speaker, Given.of(files, channel, who, spans))
-        sums = [
-            explain_stream(system, name, weight, stream, score, top)
-            for system, scores in weighed.scored.items()
-            for (name, stream), weight, score in zip(
-                folder.streams[system].items(), folder.stream_weights(system), scores, strict=True
-            )
-        ]
-        return Explanation(verdict_on(folder.calibrations, weighed.claim, checked_cost(cost)), sums)
+        """The verdict; each stream's score as an exact sum, with the `top` terms for and against; and each
+        acoustic system's score along the recording."""
+        questioned = Given.of(files, channel, who, spans)
+        weighed, request = self._claim("explain", speaker, questioned, cost, html, top=str(top))
+        verdict = verdict_on(self._system.calibrations, weighed.claim, request.cost or DEFAULT_COST)
+        explanation = explanation_of(weighed, verdict, top)
+        request.write_report(weighed, explanation)
+        return explanation
+
+    def compare(
+        self,
+        known: Files,
+        questioned: Files,
+        *,
+        cost: Costs = None,
+        html: Page = None,
+        channel: str | None = None,
+        who: str | None = None,
+        spans: Spans = (),
+        known_channel: str | None = None,
+        known_who: str | None = None,
+        known_spans: Spans = (),
+        sessions: Sequence[str] | str = (),
+        leave_out: Sequence[str] = (),
+    ) -> Verdict:
+        """As `enroll` and then `verify`, but nothing is stored, and there is no decision without a `cost`.
+
+        `channel`, `who` and `spans` apply to the questioned recording.
+        """
+        leave_out, sessions = as_list(leave_out), as_list(sessions)
+        first = Given.of(known, known_channel, known_who, known_spans)
+        second = Given.of(questioned, channel, who, spans)
+        options = second.options() | first.options("known-") | {"sessions": sessions, "leave-out": leave_out}
+        request = Request.of(self.folder, "compare", options, [*first.paths, *second.paths], cost, html)
+        recording = Questioned(self._system, second.recording())
+        try:
+            samples = first.sessions(sessions)
+            speaker = known_speaker(self._system, _KNOWN, samples, leave_out, command="", action="compare")
+        except InputError as error:
+            raise InputError(re.sub(r"--(channel|who|spans)\b", r"--known-\1", str(error))) from error
+        return self._answer(recording.weigh(speaker, "compare"), request, None)
+
+    def search(
+        self, files: Files, *, channel: str | None = None, who: str | None = None, spans: Spans = ()
+    ) -> Ranking:
+        """Every enrolled speaker, ranked by the ratio that `verify` would give."""
+        recording = Questioned(self._system, Given.of(files, channel, who, spans).recording())
+        return ranking(recording, self._roster.speakers(self._record))

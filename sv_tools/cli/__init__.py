@@ -35,8 +35,11 @@ _SECTIONS = {
     },
     "Casework": {
         "pack-system": "Make a movable system folder from a validated experiment.",
+        "compare": "Weigh a questioned recording against known ones, and store nothing.",
         "enroll": "Add, replace or remove a speaker in a system folder.",
+        "list-speakers": "List who is enrolled in a system folder.",
         "verify": "Weigh the claim that a recording or transcript is an enrolled speaker's.",
+        "search": "Rank all enrolled speakers for a recording or transcript.",
         "explain": "Show what spoke for and against a claim.",
     },
     "Used by recipes": {

@@ -12,13 +12,17 @@ from sv_tools.options import option
 
 
 @dataclass(frozen=True)
-class Options(SpeakerChoice):
-    replace: bool = option(False, "Replace the speaker, if already enrolled.")
-    remove: bool = option(False, "Remove the speaker.")
+class KnownSpeech:
     leave_out: tuple[str, ...] = option((), "This person's ids in the reference population.")
     sessions: tuple[str, ...] = option(
         (), "A label for each recording, or one for all. Those of one session are joined."
     )
+
+
+@dataclass(frozen=True)
+class Options(KnownSpeech, SpeakerChoice):
+    replace: bool = option(False, "Replace the speaker, if already enrolled.")
+    remove: bool = option(False, "Remove the speaker.")
 
 
 @command(Options, "SYSTEM", "speaker", "[FILES]...")

@@ -1,6 +1,7 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -18,20 +19,33 @@ class SpeakerChoice(AudioInput):
 
 
 @dataclass(frozen=True)
-class Options(SpeakerChoice):
-    cost: tuple[float, ...] = option(
-        (1, 1, 0.01), "Miss cost, false-alarm cost and the claim's prior probability."
+class Claiming(SpeakerChoice):
+    cost: tuple[float, ...] | None = option(
+        None,
+        "Miss cost, false-alarm cost and the claim's prior probability; auto is 1,1,0.01, with no decision "
+        "in the report.",
     )
+    html: Path | None = option(None, "Also write the case report, as one page.")
     json: bool = option(False, "Print JSON.")
 
 
-@command(Options, "SYSTEM", "speaker", "FILES...")
-def main(settings: Options, system: Path, speaker: str, files: tuple[Path, ...]) -> None:
+def show(result: Any, as_json: bool) -> None:
+    click.echo(json.dumps(asdict(result), indent=1, ensure_ascii=False) if as_json else result)
+
+
+@command(Claiming, "SYSTEM", "speaker", "FILES...")
+def main(settings: Claiming, system: Path, speaker: str, files: tuple[Path, ...]) -> None:
     """FILES are one recording's audio, transcript or both. The exit status is 0 whatever the decision,
     and 1 if the case is declined."""
     from sv_tools.casework.verifier import Verifier
 
     verdict = Verifier(system).verify(
-        speaker, files, cost=settings.cost, channel=settings.channel, who=settings.who, spans=settings.spans
+        speaker,
+        files,
+        cost=settings.cost,
+        html=settings.html,
+        channel=settings.channel,
+        who=settings.who,
+        spans=settings.spans,
     )
-    click.echo(json.dumps(asdict(verdict), indent=1, ensure_ascii=False) if settings.json else verdict)
+    show(verdict, settings.json)

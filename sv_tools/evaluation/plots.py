@@ -18,9 +18,9 @@ from sv_tools.errors import InputError
 from sv_tools.evaluation.metrics import Detection
 from sv_tools.evaluation.trials import ScoredTrials
 
-_COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777", "#882255"]
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777", "#882255"]
 _DASHES = ["-", "--", "-.", ":"]
-_STYLE: Any = {
+STYLE: Any = {
     "font.size": 9,
     "axes.grid": True,
     "grid.color": "#e2e2e2",
@@ -44,7 +44,7 @@ class _Curve(NamedTuple):
 
 
 def _styles() -> Iterator[dict[str, Any]]:
-    for colour, dash in zip(itertools.cycle(_COLOURS), itertools.cycle(_DASHES)):
+    for colour, dash in zip(itertools.cycle(COLOURS), itertools.cycle(_DASHES)):
         yield {"color": colour, "linestyle": dash, "linewidth": 1.4}
 
 
@@ -255,7 +255,7 @@ def plot(kind: str, trials: ScoredTrials, calibrated: bool = False) -> Figure:
     if not calibrated and (size := size_to_plot(kind, trials)):
         trials = trials.by_size[size]
         title = _with_speakers(f"{size} enrolment side{'' if size == '1' else 's'}", trials)
-    with mpl.rc_context(_STYLE):
+    with mpl.rc_context(STYLE):
         figure = Figure()
         axes = figure.add_axes((0, 0, 1, 1))
         axes.set_title(title, fontsize=9)
@@ -267,7 +267,7 @@ def plot(kind: str, trials: ScoredTrials, calibrated: bool = False) -> Figure:
 def file_content(figure: Figure, form: str) -> bytes:
     """A figure as a png, svg or pdf file. It holds no date, so equal figures give equal bytes."""
     content = io.BytesIO()
-    with mpl.rc_context(_STYLE):
+    with mpl.rc_context(STYLE):
         figure.savefig(
             content, format=form, dpi=200, metadata={"CreationDate" if form == "pdf" else "Date": None}
         )
