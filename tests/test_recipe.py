@@ -13,7 +13,8 @@ from helpers import ENV, JACKKNIFE, ROOT, jackknife, rows, scores_in, shell, sv,
 from sv_tools.formats.trials import read_scores, read_trials
 from sv_tools.stages.common.fusion import evidence_of
 
-SYSTEMS = sorted(path.stem for path in (ROOT / "conf/systems").glob("*.conf"))
+# `neural` needs a pretrained model, and has test_neural.py.
+SYSTEMS = sorted({path.stem for path in (ROOT / "conf/systems").glob("*.conf")} - {"neural"})
 SMALL = "train-units.units=16"
 
 

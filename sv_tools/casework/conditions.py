@@ -15,12 +15,12 @@ from sv_tools.casework.measures import (
     PROBES,
     Profile,
     audio_profile,
-    side_samples,
     vector_profile,
     words_profile,
 )
 from sv_tools.evaluation import coverage
 from sv_tools.formats import store
+from sv_tools.formats.recordings import side_samples
 from sv_tools.stages.common.sample import MissingInputError, Sample
 from sv_tools.tokens.phrases import PHRASE_WORDS
 from sv_tools.tokens.streams import Tokens, hashes_of

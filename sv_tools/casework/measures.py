@@ -1,6 +1,6 @@
 """Measuring a side's conditions, alike for the population's sides and for a case's."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +9,6 @@ from sv_tools.acoustic.channel import ChannelMeter
 from sv_tools.acoustic.music import MusicDetector, music_frames
 from sv_tools.arrays import Array
 from sv_tools.evaluation.coverage import Measured
-from sv_tools.formats.audio import stream_audio
-from sv_tools.formats.recordings import Recording, cut
 from sv_tools.tokens.streams import Tokens
 from sv_tools.tokens.style import Lexicon
 
@@ -29,15 +27,6 @@ _MOST_DIMENSIONS = 1024
 class Profile:
     measured: Measured
     aspects: dict[str, int]  # what the measures describe, in order, with the number of each
-
-
-def side_samples(recordings: Sequence[Recording], rate: int) -> Iterable[Array]:
-    """Blocks of the samples in the recordings' segments."""
-    for recording in recordings:
-        with stream_audio(recording.source, rate) as (blocks, _, _):
-            for _, samples in cut(recording.source, recording.segments, blocks, rate):
-                if samples is not None:
-                    yield samples
 
 
 def audio_profile(blocks: Iterable[Array], rate: int) -> Profile | None:

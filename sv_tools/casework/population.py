@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,6 @@ from sv_tools.casework.measures import (
     PROBES,
     Profile,
     audio_profile,
-    side_samples,
     vector_profile,
     words_profile,
 )
@@ -25,7 +24,7 @@ from sv_tools.evaluation.copies import Sketches
 from sv_tools.evaluation.coverage import fit_coverage
 from sv_tools.formats import store
 from sv_tools.formats.datadir import DataDir
-from sv_tools.formats.recordings import Recording, recordings_of
+from sv_tools.formats.recordings import Recording, recordings_of, side_samples
 from sv_tools.formats.token_sources import token_source
 from sv_tools.formats.transcripts import transcript_name
 from sv_tools.formats.vectors import read_dense
@@ -40,7 +39,7 @@ log = logging.getLogger(__name__)
 _MOST_SIDES = {"audio": 600, "words": 4000, "vector": 4000}  # of one condition; more would not move a limit
 _PROBED_SIDES, _PROBED_SECONDS = 40, 120
 _LEAST_SPEAKERS = 4
-_READ_AUDIO = ("extract-mfcc", "extract-lpcc", "phone-decode", "word-decode")
+_READ_AUDIO = ("extract-mfcc", "extract-lpcc", "extract-embeddings", "phone-decode", "word-decode")
 
 
 @dataclass(frozen=True)
@@ -82,9 +81,7 @@ class Population:
     def _recordings(self) -> dict[str, Recording]:
         """Side -> its recording, with only its own segments."""
         return {
-            side: replace(
-                recording, segments=[segment for segment in recording.segments if segment.side == side]
-            )
+            side: recording.only(side)
             for recording in recordings_of(self.data, self.channel)
             for side in recording.sides
         }

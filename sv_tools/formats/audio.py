@@ -11,7 +11,7 @@ import signal
 import struct
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Protocol
@@ -284,7 +284,10 @@ def _mono_blocks(source: Source, sound: _Sound, place: int) -> Iterator[Array]:
         raise no_choice
 
 
-def _resampled(blocks: Iterator[Array], own_rate: int, rate: int) -> Iterator[Array]:
+def resampled(blocks: Iterable[Array], own_rate: int, rate: int) -> Iterator[Array]:
+    if own_rate == rate:
+        yield from blocks
+        return
     import soxr
 
     resampler = soxr.ResampleStream(own_rate, rate, 1)
@@ -301,9 +304,7 @@ def stream_audio(source: Source, rate: int) -> Iterator[tuple[Iterator[Array], i
         if channel >= sound.channels:
             raise source.fail(f"it has only {sound.channels} channels. Choose one of those.")
         blocks = _mono_blocks(source, sound, sound.choose(channel))
-        if sound.decoded_rate != rate:
-            blocks = _resampled(blocks, sound.decoded_rate, rate)
-        yield blocks, sound.rate, sound.channels
+        yield resampled(blocks, sound.decoded_rate, rate), sound.rate, sound.channels
 
 
 def write_wav(path: Path, samples: Array, rate: int) -> None:

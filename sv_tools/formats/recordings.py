@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sv_tools.arrays import Array
 from sv_tools.errors import InputError
-from sv_tools.formats.audio import Source
+from sv_tools.formats.audio import Source, stream_audio
 from sv_tools.formats.channels import channel_number
 
 if TYPE_CHECKING:
@@ -37,6 +37,9 @@ class Recording:
     @property
     def sides(self) -> list[str]:
         return list(dict.fromkeys(segment.side for segment in self.segments))
+
+    def only(self, side: str) -> "Recording":
+        return replace(self, segments=[segment for segment in self.segments if segment.side == side])
 
 
 def chosen_channel(name: str | None) -> int | None:
@@ -89,3 +92,12 @@ def cut(
                 "Correct the segments file."
             )
         yield number, None
+
+
+def side_samples(recordings: Sequence[Recording], rate: int) -> Iterator[Array]:
+    """Blocks of the samples in the recordings' segments."""
+    for recording in recordings:
+        with stream_audio(recording.source, rate) as (blocks, _, _):
+            for _, samples in cut(recording.source, recording.segments, blocks, rate):
+                if samples is not None:
+                    yield samples

@@ -11,6 +11,7 @@ from sv_tools.stages.count_ngrams import CountNgrams
 from sv_tools.stages.expand_glds import ExpandGlds
 from sv_tools.stages.expand_gmm import ExpandGmm
 from sv_tools.stages.extract_cepstra import ExtractLpcc, ExtractMfcc
+from sv_tools.stages.extract_embeddings import ExtractEmbeddings
 from sv_tools.stages.fuse import Fuse
 from sv_tools.stages.label_channels import LabelChannels
 from sv_tools.stages.make_protocol import MakeProtocol
@@ -41,6 +42,7 @@ _REGISTERED: list[type[Stage]] = [
     ExpandGlds,
     TrainGmm,
     ExpandGmm,
+    ExtractEmbeddings,
     TrainChannels,
     LabelChannels,
     TrainPhones,

@@ -40,6 +40,17 @@ def band_rate(rate: int, highest: int) -> int:
     return next((band for band in (16000, 8000) if band <= min(rate, highest)), rate)
 
 
+def require_same_band(source: Source, source_rate: int, rate: int, highest: int, stage: str) -> None:
+    """Refuse a recording whose band is not that of the first, from which `rate` was chosen."""
+    if band_rate(source_rate, highest) != rate:
+        lower = min(band_rate(source_rate, rate), rate)
+        raise source.fail(
+            f"its sample rate is {source_rate} Hz, but the first recording is used at {rate} Hz. "
+            f"Give --sample-rate={lower} "
+            f"(in a recipe, --set {stage}.sample-rate={lower}) to bring all to one rate."
+        )
+
+
 def first_sample_rate(recordings: Sequence[Recording]) -> int | None:
     """That of the first recording that can be read. The others' faults are named when their turn comes."""
     for recording in recordings:
@@ -70,13 +81,8 @@ def _analysed(front_end: ExtractCepstra, rate: int, recording: Recording) -> _An
             yield block
 
     with stream_audio(source, rate) as (blocks, source_rate, channels):
-        if front_end.sample_rate is None and band_rate(source_rate, front_end.max_rate) != rate:
-            lower = min(band_rate(source_rate, rate), rate)
-            raise source.fail(
-                f"its sample rate is {source_rate} Hz, but the first recording is used at {rate} Hz. "
-                f"Give --sample-rate={lower} "
-                f"(in a recipe, --set extract-mfcc.sample-rate={lower}) to bring all to one rate."
-            )
+        if front_end.sample_rate is None:
+            require_same_band(source, source_rate, rate, front_end.max_rate, front_end.name)
         for number, samples in cut(source, segments, heard_for_music(blocks), rate):
             if samples is None:
                 finished[number] = begun[number].finish()

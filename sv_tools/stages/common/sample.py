@@ -71,17 +71,21 @@ class Sample:
             recordings.append(Recording(source, [Segment(piece.name, self.name, *turn) for turn in turns]))
         return recordings
 
-    def features(self, front_end: ExtractCepstra) -> SideFeatures:
-        """The front end's sample rate must be settled."""
-        recordings, rate = self.recordings(), front_end.sample_rate
-        assert rate is not None
+    def recordings_at(self, rate: int) -> list[Recording]:
+        """Its recordings, which must all hold the band of this sample rate."""
+        recordings = self.recordings()
         for recording in recordings:
             if (source_rate := audio.sample_rate_of(recording.source)) < rate:
                 raise recording.source.fail(
                     f"its sample rate is {source_rate} Hz, and this system needs {rate} Hz or more. "
                     "Train a system on audio like it."
                 )
-        return joined_side(front_end, rate, recordings)
+        return recordings
+
+    def features(self, front_end: ExtractCepstra) -> SideFeatures:
+        """The front end's sample rate must be settled."""
+        assert front_end.sample_rate is not None
+        return joined_side(front_end, front_end.sample_rate, self.recordings_at(front_end.sample_rate))
 
     def tokens(self, *, words: bool = True, timed: bool = False) -> Tokens:
         if not self.has_transcript:
