@@ -20,7 +20,7 @@ from sv_tools.arrays import Array, blocks
 _STRETCH_FRAMES = 12_000  # held at once
 _CHUNK_FRAMES = 600
 _LEAST_FRAMES = 30  # a network's pooled deviations need several frames after its strides
-_SPEECH_THRESHOLD = 0.2
+_SPEECH_THRESHOLD = 0.1  # low, since a network learns from weak sounds too
 
 
 @dataclass(frozen=True)

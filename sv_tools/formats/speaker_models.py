@@ -142,7 +142,7 @@ class SpeakerModel:
             raise InputError(
                 f"{self.path} fails on {len(features)} frames ({_first_line(error)}). {_WANTED}"
             ) from error
-        vector = np.squeeze(output)
+        vector: Array = np.squeeze(output)
         if vector.ndim != 1 or vector.dtype.kind != "f":
             raise InputError(f"{self.path} gives an output of the shape {np.shape(output)}. {_WANTED}")
         if not np.isfinite(vector).all():

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from sv_tools.acoustic.embeddings import Embedding, side_embedding
 from sv_tools.acoustic.filter_banks import FilterBank
 from sv_tools.arrays import Array, digest
@@ -44,7 +46,13 @@ class Extractor:
     def embedding(self, read: Callable[[], Iterable[Array]]) -> Embedding | None:
         """`read` gives a side's samples at `rate`."""
         bank = FilterBank(self.model.rate, self.model.bands, self.window)
-        return side_embedding(lambda: resampled(read(), self.rate, bank.rate), bank, self.model.embed)
+
+        def upsampled() -> Iterable[Array]:
+            # Rounded as in a 16-bit file. Otherwise the empty band holds only the filter's faint leakage,
+            # which follows the speech, and which the logarithm makes as loud to the model as the speech.
+            return map(np.round, resampled(read(), self.rate, bank.rate))
+
+        return side_embedding(read if self.rate == bank.rate else upsampled, bank, self.model.embed)
 
     def side_vector(self, pieces: Sequence[Recording]) -> SideVector:
         """Of all the pieces' segments. Those of a piece are taken in order of time, not of their names."""
