@@ -52,7 +52,7 @@ class Check:
 
     folder: Path
     prefix: str  # of its arrays
-    entry: Mapping[str, Any]  # kind, rate, timed, aspects
+    entry: Mapping[str, Any]  # kind, rate, timed, aspects, probes
     limits: Mapping[str, float]
 
     @cached_property
@@ -90,6 +90,14 @@ class Check:
         shares = np.add.reduceat(products, edges[:-1]) / np.sqrt(np.diff(edges))
         return str(list(self.entry["aspects"])[int(shares.argmax())])
 
+    def _probe(self, check: str) -> str:
+        return str(self.entry.get("probes", list(PROBES.values()))[int(check.rpartition(" ")[2])])
+
+    def subject(self, statistic: str) -> str:
+        if "probe" not in statistic:
+            return _SUBJECTS.get(statistic, statistic)
+        return self._probe(statistic) + ", in both" * statistic.startswith("shared")
+
     def fault_alone(self, name: str, placed: Arrays) -> str | None:
         worst, remedy = self._worst(coverage.alone(placed)), _RETRAIN[self.entry["kind"]]
         if worst is None:
@@ -98,7 +106,7 @@ class Check:
             return f"{name} does not sound like one voice on one line throughout. {_CUT_OUT}"
         if worst == "distance":
             return f"{name} differs from the reference population in {self._aspect(placed, placed)}. {remedy}"
-        return f"{name} has {_probe(worst)} than the reference population. {remedy}"
+        return f"{name} has {self._probe(worst)} than the reference population. {remedy}"
 
     def fault_together(
         self, known: Sequence[Arrays], questioned: Arrays, tokens: Tokens | None
@@ -114,7 +122,7 @@ class Check:
                 f"{remedy}"
             )
         if tokens is None:
-            return f"{both} both have {_probe(worst)} than the reference population. {remedy}"
+            return f"{both} both have {self._probe(worst)} than the reference population. {remedy}"
         spoken = [tokens.vocabulary[at] for at in tokens.ids]
         if worst == "passage":
             passage = coverage.shared_passage(closest, questioned)
@@ -142,10 +150,6 @@ def _over_known_sides(pairs: Sequence[Mapping[str, float]]) -> dict[str, float]:
     return statistics
 
 
-def _probe(check: str) -> str:
-    return list(PROBES.values())[int(check.rpartition(" ")[2])]
-
-
 @dataclass(frozen=True)
 class Placement:
     """A sample among the population: the condition that it is most like, and where it lies by each check."""
@@ -170,12 +174,6 @@ class Finding:
     known: float | None = None
     questioned: float | None = None
     together: float | None = None
-
-
-def _subject(statistic: str) -> str:
-    if "probe" not in statistic:
-        return _SUBJECTS.get(statistic, statistic)
-    return _probe(statistic) + ", in both" * statistic.startswith("shared")
 
 
 class ConditionChecks:
@@ -239,7 +237,8 @@ class ConditionChecks:
         known = [side for side in known if name in side.placed]
         if not known or name not in questioned.placed:
             return []
-        limits = self._checks[name, questioned.condition].limits
+        check = self._checks[name, questioned.condition]
+        limits, subject = check.limits, check.subject
 
         def on_this_scale(side: Placement, statistic: str) -> float:
             """Each condition has its own limits."""
@@ -251,9 +250,9 @@ class ConditionChecks:
         for statistic, value in coverage.alone(questioned.placed[name]).items():
             if (limit := limits.get(statistic)) is not None:
                 worst = max(on_this_scale(side, statistic) for side in known)
-                findings.append(Finding(_subject(statistic), limit, max(worst, value) <= limit, worst, value))
+                findings.append(Finding(subject(statistic), limit, max(worst, value) <= limit, worst, value))
         pairs = [coverage.together(side.beside(questioned, name), questioned.placed[name]) for side in known]
         for statistic, value in _over_known_sides(pairs).items():
             if (limit := limits.get(statistic)) is not None:
-                findings.append(Finding(_subject(statistic), limit, value <= limit, together=value))
+                findings.append(Finding(subject(statistic), limit, value <= limit, together=value))
         return findings

@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from sv_tools.arrays import Array, Arrays, codes, digest
+from sv_tools.casework import tolerance
 from sv_tools.casework.measures import (
     PROBES,
     Profile,
@@ -28,6 +29,7 @@ from sv_tools.formats.recordings import Recording, recordings_of, side_samples
 from sv_tools.formats.token_sources import token_source
 from sv_tools.formats.transcripts import transcript_name
 from sv_tools.formats.vectors import read_dense
+from sv_tools.stages.common.audio_embeddings import Extractor
 from sv_tools.stages.common.corpus_copies import loudness_sketch
 from sv_tools.stages.count_ngrams import as_counted
 from sv_tools.stages.registry import stage_of
@@ -39,7 +41,7 @@ log = logging.getLogger(__name__)
 _MOST_SIDES = {"audio": 600, "words": 4000, "vector": 4000}  # of one condition; more would not move a limit
 _PROBED_SIDES, _PROBED_SECONDS = 40, 120
 _LEAST_SPEAKERS = 4
-_READ_AUDIO = ("extract-mfcc", "extract-lpcc", "extract-embeddings", "phone-decode", "word-decode")
+_READ_AUDIO = ("extract-mfcc", "extract-lpcc", "phone-decode", "word-decode")
 
 
 @dataclass(frozen=True)
@@ -48,14 +50,19 @@ class Input:
 
     kind: str  # audio, words or vector
     rate: int = 0
-    output: Path | None = None  # of the stage that counts the words, or reads the vectors
+    output: Path | None = None  # of the stage that counts the words, or reads or extracts the vectors
+    # A neural model bears more in one side than in both, so its audio has a check for each case.
+    of_pairs: bool = False
 
 
 def inputs_of(outputs: Sequence[Path]) -> list[Input]:
     """From a stream's stage outputs."""
     records = [store.read_record(path) for path in outputs]
     inputs = []
-    if records[0].stage in _READ_AUDIO:
+    if records[0].stage == "extract-embeddings":
+        rate = records[0].chain[0]["sample_rate"]
+        inputs += [Input("audio", rate, outputs[0], of_pairs) for of_pairs in (False, True)]
+    elif records[0].stage in _READ_AUDIO:
         inputs.append(Input("audio", records[0].chain[0].get("sample_rate", 8000)))
     elif records[0].kind == "vectors" and records[0].stage != "count-ngrams":
         inputs.append(Input("vector", output=outputs[0]))
@@ -72,6 +79,9 @@ class Population:
     sessions: Mapping[str, str]
     conditions: Mapping[str, str]  # side -> its degradation, or "" throughout
     channel: str | None
+    # What several checks share: by side and rate, and by a neural stage's output and a condition.
+    _audio_profiles: dict[tuple[str, int], Profile | None] = field(default_factory=dict)
+    _effects: dict[tuple[Path, str], list[tolerance.Effect]] = field(default_factory=dict)
 
     @cached_property
     def condition_names(self) -> list[str]:
@@ -97,13 +107,35 @@ class Population:
         chosen = [by_speaker[speaker][:: -(-len(by_speaker[speaker]) // each)] for speaker in shuffled]
         return [side for sides in chosen for side in sides][:most]
 
+    def _audio_profile(self, side: str, rate: int) -> Profile | None:
+        if (side, rate) not in self._audio_profiles:
+            samples = side_samples([self._recordings[side]], rate)
+            self._audio_profiles[side, rate] = audio_profile(samples, rate)
+        return self._audio_profiles[side, rate]
+
+    def _beginning(self, side: str, rate: int, seconds: int) -> Array:
+        return np.concatenate(list(side_samples([self._recordings[side]], rate)))[: seconds * rate].copy()
+
+    def _neural_effects(self, output: Path, condition: str, sides: Sequence[str]) -> list[tolerance.Effect]:
+        if (output, condition) not in self._effects:
+            extractor = Extractor.stored(output, store.read_record(output).chain[0])
+            vectors = read_dense(output)
+            matrix = vectors.matrix[vectors.rows(sides)]
+            one_a_speaker = {self.speakers[side]: at for at, side in enumerate(sides)}
+            excerpts = {
+                at: tolerance.Excerpt(
+                    self._beginning(sides[at], extractor.rate, tolerance.EXCERPT_SECONDS), matrix[at]
+                )
+                for at in list(one_a_speaker.values())[: tolerance.EXCERPTS]
+            }
+            self._effects[output, condition] = tolerance.effects_on(excerpts, extractor, matrix.mean(axis=0))
+        return self._effects[output, condition]
+
     def _probe_shifts(self, sides: Sequence[str], rate: int) -> list[dict[int, Array]]:
         """For each probe, how it moves the measures of some of the sides."""
         shifts: list[dict[int, Array]] = [{} for _ in PROBES]
         for at in range(0, len(sides), -(-len(sides) // _PROBED_SIDES)):
-            samples = np.concatenate(list(side_samples([self._recordings[sides[at]]], rate)))[
-                : _PROBED_SECONDS * rate
-            ]
+            samples = self._beginning(sides[at], rate, _PROBED_SECONDS)
             before = audio_profile([samples], rate)
             for shift, name in zip(shifts, PROBES, strict=True):
                 degraded = Condition.parse(name).degrade(samples / 32768, rate, np.random.default_rng(at))
@@ -113,11 +145,8 @@ class Population:
 
     def _profiles(self, source: Input, sides: Sequence[str]) -> tuple[list[Profile | None], Arrays]:
         """The sides' profiles, and the arrays that measuring a new side needs."""
-        if source.output is None:
-            return [
-                audio_profile(side_samples([self._recordings[side]], source.rate), source.rate)
-                for side in sides
-            ], {}
+        if source.kind == "audio" or source.output is None:
+            return [self._audio_profile(side, source.rate) for side in sides], {}
         if source.kind == "vector":
             vectors = read_dense(source.output)
             return [vector_profile(vectors.matrix[row]) for row in vectors.rows(sides)], {}
@@ -148,13 +177,20 @@ class Population:
                     "measure its "
                     "conditions (two seconds of speech, or ten words). Join the pieces of each session."
                 )
-            spread, entry["limits"][condition] = fit_coverage(
-                [profile.measured for profile in profiles.values()],
-                codes(self.speakers[side] for side in profiles),
-                codes(self.sessions[side] for side in profiles),
-                self._probe_shifts(list(profiles), source.rate) if source.kind == "audio" else [],
-                follows_amount=source.kind == "words",
-            )
+            measured = [profile.measured for profile in profiles.values()]
+            speakers = codes(self.speakers[side] for side in profiles)
+            sessions = codes(self.sessions[side] for side in profiles)
+            if source.kind == "audio" and source.output:
+                effects = self._neural_effects(source.output, condition, list(profiles))
+                spread, entry["limits"][condition] = tolerance.fit_tolerant_coverage(
+                    measured, speakers, sessions, effects, of_pairs=source.of_pairs
+                )
+                entry["probes"] = [f"{sign} (like {name})" for name, sign in tolerance.DEGRADATIONS.items()]
+            else:
+                shifts = self._probe_shifts(list(profiles), source.rate) if source.kind == "audio" else []
+                spread, entry["limits"][condition] = fit_coverage(
+                    measured, speakers, sessions, shifts, follows_amount=source.kind == "words"
+                )
             entry["aspects"] = next(iter(profiles.values())).aspects
             fitted |= {f"spread_{name}": values for name, values in vars(spread).items()}
             arrays |= {f"{number}_{name}": values for name, values in fitted.items()}
