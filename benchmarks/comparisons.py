@@ -33,7 +33,7 @@ class Bench:
         return self.kaldi and run(self.kaldi / program, *words)
 
     def some_sides(self, data: Path, every: int) -> Path:
-        for name in ("utt2spk", "wav.scp", "text"):
+        for name in ("utt2spk", "wav.scp", "text", "side2session"):
             generate.write(
                 self.work / f"every-{every}" / name, (data / name).read_text().splitlines()[::every]
             )

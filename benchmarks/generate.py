@@ -19,6 +19,7 @@ def write(path: Path, lines: Iterable[str]) -> None:
 
 
 def speakers(data: Path, sides: int) -> None:
+    write(data / "side2session", (f"s{side:07d} {side}" for side in range(sides)))
     write(data / "utt2spk", (f"s{side:07d} p{side // SIDES_A_SPEAKER:06d}" for side in range(sides)))
 
 

@@ -43,7 +43,7 @@ def given_enrolments(data: DataDir, folder: Path, trials: pl.DataFrame) -> tuple
         folder / "trials",
         rows.filter(pl.col("model").is_in(speakers)),
         "the model '{model}' is a speaker, and nothing says which sides enrol it. "
-        "Add an 'enroll' beside the trials, with lines of 'model side...'.",
+        f"Add {(folder / 'enroll').relative_to(data.path)}, with lines of 'model side...'.",
     )
     return folder / "trials", rows.with_columns(side="model")
 
