@@ -205,7 +205,8 @@ def jobs(bench: Bench) -> None:
 
 
 def casework(bench: Bench) -> None:
-    """Trained on one side in four; the test is five minutes of a speaker who is left out."""
+    """Trained on one side in four; the test is a side of a speaker who is left out, repeated to five
+    minutes."""
     data, system = bench.some_sides(bench.telephone, 4), bench.work / "system"
     owners, audio = dict(rows(bench.telephone / "utt2spk")), dict(rows(bench.telephone / "wav.scp"))
     speaker = max(set(owners.values()), key=lambda name: (list(owners.values()).count(name), name))
@@ -226,7 +227,7 @@ def casework(bench: Bench) -> None:
     rate = soundfile.info(first).samplerate
     soundfile.write(
         test := bench.work / "test.wav",
-        np.resize(np.concatenate([soundfile.read(path)[0] for path in others]), 300 * rate),
+        np.resize(soundfile.read(others[-1])[0], 300 * rate),
         rate,
     )
     row("`enroll`, `acoustic`, one minute", sv("enroll", system, "claimed", first))

@@ -35,7 +35,16 @@ with tempfile.TemporaryDirectory() as folder:
         assert run.wait() == 0, run.communicate()[0]
         found = scores_in(work / f"{number}/scores/fusion.txt")
         assert max(abs(found[trial] - score) for trial, score in expected.items()) < 1e-4
-        run = start(work / "stuck", work / f"stuck{number}", "glds", "--nj=1", "--cmd", cmd, cwd=work)
+        run = start(
+            work / "stuck",
+            work / f"stuck{number}",
+            "glds",
+            "--nj=1",
+            "--file-sessions",
+            "--cmd",
+            cmd,
+            cwd=work,
+        )
         wait_for((work / "pid").exists)
         os.kill(int((work / "pid").read_text()), signal.SIGKILL)
         (work / "pid").unlink()
