@@ -137,8 +137,9 @@ def test_cutting_a_conversation_up_is_harmless(typed, tmp_path):
     pieces = [list(piece) for piece in np.array_split(said["s44-0"], 4)]
     whole = tried(verifier, tmp_path, [said["s44-0"]], said["s44-1"])
     assert tried(verifier, tmp_path, pieces, said["s44-1"], sessions="monday") == whole
-    unstated = tried(verifier, tmp_path, pieces, said["s44-1"])
-    assert unstated.validation["enrolment sides"] == 1 and abs(unstated.log10_lr - whole.log10_lr) < 0.3
+    assert tried(verifier, tmp_path, pieces, said["s44-1"]) == whole
+    apart = tried(verifier, tmp_path, pieces, said["s44-1"], sessions=list("abcd"))
+    assert apart.scores != whole.scores and apart.validation["enrolment sides"] == 1
     with pytest.raises(InputError, match="2 labels for 4 recordings"):
         tried(verifier, tmp_path, pieces, said["s44-1"], sessions=["a", "b"])
 

@@ -1,9 +1,11 @@
 """Making a known speaker from their recordings."""
 
+import contextlib
+import math
 from collections.abc import Sequence
 
 from sv_tools.acoustic.features import SideFeatures
-from sv_tools.arrays import Arrays
+from sv_tools.arrays import Arrays, blocks
 from sv_tools.casework import repeats
 from sv_tools.casework.exhibits import Exhibit, exhibits_of
 from sv_tools.casework.folder import UNCOVERED, SystemFolder
@@ -11,6 +13,8 @@ from sv_tools.casework.speakers import Speaker
 from sv_tools.errors import InputError, some
 from sv_tools.evaluation.copies import Sketches
 from sv_tools.stages.common.sample import MissingInputError, Sample
+
+_PIECE = 0.5  # of an ordinary side
 
 
 def _speech_seconds(folder: SystemFolder, sample: Sample) -> float | None:
@@ -33,6 +37,28 @@ def exhibits_in(folder: SystemFolder, sample: Sample) -> list[Exhibit]:
     return [
         exhibit for piece in alone for exhibit in exhibits_of(piece.pieces[0], _speech_seconds(folder, piece))
     ]
+
+
+def _ordinary_sides_filled(folder: SystemFolder, samples: Sequence[Sample]) -> float | None:
+    """By the first system that can read them all."""
+    for system, streams in folder.streams.items():
+        stream, ordinary = next(iter(streams.values())), folder.systems[system].get("ordinary side")
+        with contextlib.suppress(MissingInputError):
+            if ordinary:
+                return float(sum(stream.describe(sample).vectors.amounts[0] for sample in samples) / ordinary)
+    return None
+
+
+def with_pieces_joined(folder: SystemFolder, samples: Sequence[Sample]) -> Sequence[Sample]:
+    """Files far shorter than the population's sides may be pieces of one session, and were not validated as
+    sessions in any case. They are joined, in order, into sides of about the ordinary length."""
+    pieces = [piece for sample in samples for piece in sample.pieces]
+    kinds = {(bool(piece.audio), bool(piece.transcript), bool(piece.embedding)) for piece in pieces}
+    filled = _ordinary_sides_filled(folder, samples) if len(pieces) > 1 and len(kinds) == 1 else None
+    if filled is None or filled >= _PIECE * len(pieces):
+        return samples
+    size = math.ceil(len(pieces) / max(round(filled), 1))
+    return [Sample(pieces[part]) for part in blocks(len(pieces), size)]
 
 
 def known_speaker(

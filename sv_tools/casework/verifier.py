@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from sv_tools.casework.enrolment import known_speaker
+from sv_tools.casework.enrolment import known_speaker, with_pieces_joined
 from sv_tools.casework.explanation import Explanation, explanation_of
 from sv_tools.casework.folder import SystemFolder, folder_notes, read_system_record
 from sv_tools.casework.given import Files, Given, Spans, as_list, command_line
@@ -18,6 +18,7 @@ from sv_tools.casework.verdict import DEFAULT_COST, Verdict, verdict_on
 from sv_tools.casework.weighing import Questioned, Weighed
 from sv_tools.errors import InputError
 from sv_tools.evaluation.metrics import Cost
+from sv_tools.stages.common.sample import Sample
 
 _KNOWN = "the known speaker"
 _TERMS_IN_A_REPORT = 5
@@ -45,6 +46,10 @@ class Verifier:
     def notes(self) -> list[str]:
         """What is said with every result of this folder."""
         return folder_notes(self._record)
+
+    def _sessions(self, known: Given, labels: Sequence[str]) -> Sequence[Sample]:
+        samples = known.sessions(labels)
+        return samples if labels else with_pieces_joined(self._system, samples)
 
     def enroll(
         self,
@@ -77,7 +82,9 @@ class Verifier:
         known = Given.of(files, channel, who, spans)
         options = known.options() | {"sessions": sessions, "leave-out": leave_out}
         command = command_line("enroll", options, self.folder, name, *known.paths)
-        enrolled = known_speaker(self._system, name, known.sessions(sessions), leave_out, command, "enrol")
+        enrolled = known_speaker(
+            self._system, name, self._sessions(known, sessions), leave_out, command, "enrol"
+        )
         self._roster.add(enrolled, self._record, replace=replace)
         return enrolled.unused
 
@@ -170,7 +177,7 @@ class Verifier:
         request = Request.of(self.folder, "compare", options, [*first.paths, *second.paths], cost, html)
         recording = Questioned(self._system, second.recording())
         try:
-            samples = first.sessions(sessions)
+            samples = self._sessions(first, sessions)
             speaker = known_speaker(self._system, _KNOWN, samples, leave_out, command="", action="compare")
         except InputError as error:
             raise InputError(re.sub(r"--(channel|who|spans)\b", r"--known-\1", str(error))) from error

@@ -15,6 +15,8 @@ from sv_tools.errors import some
 from sv_tools.formats.case_files import CaseFiles
 from sv_tools.stages.common.sample import MissingInputError, Sample
 
+_SHORT_SIDE = 0.75  # of an ordinary side
+
 
 @dataclass(frozen=True)
 class Weighed:
@@ -86,9 +88,8 @@ class Questioned:
         # Speakers of format 1 have no count of sides, and their system's calibration has no use for one.
         sides = float(model.get("sides", 1))
         if ordinary := self.folder.systems[system].get("ordinary side"):
-            # Short files may be pieces of one session, so they count as the ordinary sides that they would
-            # fill.
-            sides = min(max(amount / ordinary, 1.0), sides)
+            # Short files may be pieces of one session, so they count as no more sides than they would fill.
+            sides = min(max(amount / (_SHORT_SIDE * ordinary), 1.0), sides)
         score = float(np.dot(self.folder.stream_weights(system), [stream.score for stream in streams]))
         return SystemScore(score, amount, streams[0].test.amount, sides)
 
