@@ -67,9 +67,8 @@ def normalisation(*moments: Moments | None) -> tuple[Array | float, Array | floa
     given = [m for m in moments if m is not None]
     if not given:
         return 1.0, 0.0
-    return np.mean([1 / m.deviation for m in given], axis=0), -np.mean(
-        [m.mean / m.deviation for m in given], axis=0
-    )
+    slope, offset = sum(1 / m.deviation for m in given), -sum(m.mean / m.deviation for m in given)
+    return slope / len(given), offset / len(given)
 
 
 def _at(moments: Moments | None, index: Array) -> Moments | None:

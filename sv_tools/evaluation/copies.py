@@ -100,6 +100,14 @@ def _among(values: Array, ordered: Array) -> Array:
     return np.asarray(ordered[np.searchsorted(ordered, values).clip(max=len(ordered) - 1)] == values)
 
 
+def _windows(sketch: Array, hop: int) -> Array:
+    return np.lib.stride_tricks.sliding_window_view(sketch.astype(np.float32), _LEAST_STEPS)[::hop].copy()
+
+
+def _moves(windows: Array) -> Array:
+    return np.asarray(np.median(np.abs(windows), axis=1) > _LEAST_MOVEMENT)
+
+
 def shared_stretch(
     first: Array, second: Array, spans: Sequence[tuple[float, float]] | None = None
 ) -> tuple[float, float] | None:
@@ -112,23 +120,19 @@ def shared_stretch(
         first = first * (np.searchsorted(np.ravel(spans), times, "right") % 2)
     if min(len(first), len(second)) < _LEAST_STEPS:
         return None
-    stretches, others = (
-        np.lib.stride_tricks.sliding_window_view(sketch.astype(np.float32), _LEAST_STEPS)
-        for sketch in (first, second)
-    )
     hop = _LEAST_STEPS // 4
-
-    def directions(rows: Array) -> Array:
-        # A few bursts in silence match by chance, so most of a stretch must move.
-        moves = np.median(np.abs(rows), axis=1) > _LEAST_MOVEMENT
-        return np.asarray(
-            rows * (moves / np.maximum(np.linalg.norm(rows, axis=1), 1e-9))[:, None], np.float32
-        )
-
-    stretches, others = directions(stretches[::hop]), directions(others)
+    stretches, others = _windows(first, hop), _windows(second, 1)
+    lengths, other_lengths = (np.sqrt(np.vecdot(rows, rows)).clip(1e-9) for rows in (stretches, others))
     for part in blocks(len(stretches), 64):
-        correlations = stretches[part] @ others.T
+        correlations = (stretches[part] / lengths[part, None]) @ others.T
+        correlations /= other_lengths
+        if correlations.max() <= _STRETCH_CORRELATION:
+            continue
+        # A few bursts in silence match by chance, so most of a stretch must move. Medians are slow, so only
+        # those of the matches are taken.
+        matched = np.flatnonzero(correlations.max(axis=0) > _STRETCH_CORRELATION)
+        correlations = correlations[:, matched] * np.outer(_moves(stretches[part]), _moves(others[matched]))
         if correlations.max() > _STRETCH_CORRELATION:
             row, column = np.unravel_index(correlations.argmax(), correlations.shape)
-            return float((part.start + row) * hop / _STEPS_A_SECOND), float(column / _STEPS_A_SECOND)
+            return float((part.start + row) * hop / _STEPS_A_SECOND), float(matched[column] / _STEPS_A_SECOND)
     return None

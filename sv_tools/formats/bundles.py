@@ -1,12 +1,13 @@
 """A record and its arrays in one zip file, which one rename replaces and whose CRCs show damage.
 
-The arrays are the fields of a single `.npy`, since reading dozens of small ones would slow a search.
+The arrays are the fields of one numpy structure, whose dtype is in the record as `details.fields`. Parsing a
+`.npy` header for each would take most of a search's time.
 """
 
 import io
 import json
 import zipfile
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from sv_tools.arrays import Arrays
 from sv_tools.formats import store
 
-_ARRAYS = "arrays.npy"
+_ARRAYS = "arrays"
 
 
 class DamagedBundleError(Exception):
@@ -23,14 +24,14 @@ class DamagedBundleError(Exception):
 
 def write_bundle(path: Path, record: store.Record, arrays: Arrays) -> None:
     widest_first = sorted(arrays, key=lambda name: -arrays[name].itemsize)  # which keeps every field aligned
-    fields = np.zeros((), [(name, arrays[name].dtype, arrays[name].shape) for name in widest_first])
+    layout = [(name, arrays[name].dtype.str, arrays[name].shape) for name in widest_first]
+    record, fields = replace(record, details=record.details | {"fields": layout}), np.zeros((), layout)
     for name, values in arrays.items():
         fields[name] = values
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         archive.writestr(store.RECORD, json.dumps(asdict(record)))
-        with archive.open(_ARRAYS, "w") as member:
-            np.lib.format.write_array(member, fields, (2, 0), allow_pickle=False)
+        archive.writestr(_ARRAYS, fields.tobytes())
     store.write_file(path, content.getvalue(), precious=True)
 
 
@@ -56,6 +57,8 @@ def read_bundle_record(path: Path) -> store.Record:
 
 
 def read_bundle(path: Path) -> tuple[store.Record, Arrays]:
-    record, content = _members(path, store.RECORD, _ARRAYS)
-    fields = np.load(io.BytesIO(content), max_header_size=len(content))
-    return _record(path, record), {name: fields[name] for name in fields.dtype.names}
+    stored, content = _members(path, store.RECORD, _ARRAYS)
+    record = _record(path, stored)
+    layout = [(name, kind, tuple(shape)) for name, kind, shape in record.details["fields"]]
+    fields = np.frombuffer(content, layout).reshape(())
+    return record, {name: fields[name] for name, _, _ in layout}
