@@ -77,11 +77,16 @@ class SystemFolder:
         count = len(self.streams[system])
         return [1.0] if count == 1 else list(self.systems[system]["weights"] or [1 / count] * count)
 
+    def unit_of(self, system: str) -> str:
+        """Of its amounts of speech."""
+        stream = next(iter(self.streams[system].values()))
+        if stream.lineage.source.terms:
+            return "tokens"
+        return "seconds of speech" if stream in self.audio_streams else "embeddings"
+
     def require_enough(self, system: str, role: str, amount: float) -> None:
-        least, stream = self.systems[system]["least"][role], next(iter(self.streams[system].values()))
-        if amount < least:
-            unit = "tokens" if stream.lineage.source.terms else "seconds of speech"
-            raise MissingInputError(f"{least:.0f} {unit} in the {role}, which has {amount:.0f}")
+        if amount < (least := self.systems[system]["least"][role]):
+            raise MissingInputError(f"{least:.0f} {self.unit_of(system)} in the {role}, which has {amount:.0f}")
 
     def refuse_if_none(self, unused: Mapping[str, str], action: str) -> None:
         if len(unused) < len(self.systems):

@@ -83,6 +83,11 @@ def _population(weighed: Weighed) -> dict[str, Any]:
         "speakers": len(set(folder.background.values())),
         "sides": len(folder.background),
         "genders": [f"{count:,} {_GENDERS.get(gender, gender)}" for gender, count in genders.items()],
+        "amounts": [
+            f"{amount:,.0f} {folder.unit_of(system)} for {system}"
+            for system in weighed.scored
+            if (amount := folder.systems[system].get("ordinary side"))
+        ],
         "conditions": [condition for condition in folder.checks.conditions if condition],
     }
 

@@ -76,8 +76,9 @@ class Roster:
         if not earlier[0].exists():
             folders = (path for path in self._folder.glob("?" * 32) if _STORED.fullmatch(path.name))
             earlier = [path for path in folders if normal_name(_stored_name(path)) == normal_name(name)][:1]
-        by_file = [self._folder / name] if _STORED.fullmatch(name) else []
-        return [path for path in (self._path_for(name), *earlier, *by_file) if path.exists()]
+        if _STORED.fullmatch(name) and (path := self._folder / name).exists() and _stored_name(path) == name:
+            return [path]
+        return [path for path in (self._path_for(name), *earlier) if path.exists()]
 
     def _require(self, name: str) -> list[Path]:
         if not (paths := self._paths_of(name)):
