@@ -47,7 +47,7 @@ class Verifier:
         """What is said with every result of this folder."""
         return folder_notes(self._record)
 
-    def _sessions(self, known: Given, labels: Sequence[str]) -> Sequence[Sample]:
+    def _sessions(self, known: Given, labels: list[str]) -> Sequence[Sample]:
         samples = known.sessions(labels)
         return samples if labels else with_pieces_joined(self._system, samples)
 
