@@ -5,7 +5,7 @@ import sys
 import zipfile
 
 import pytest
-from helpers import ENV, ROOT, shell
+from helpers import ENV, ROOT, refused, shell
 
 from sv_tools import Verifier
 from sv_tools.formats.store import FORMAT
@@ -89,3 +89,12 @@ def test_a_stored_system_folder_gives_the_scores_that_it_gave(version, tmp_path)
         assert verdict.scores | {"ratio": verdict.unbounded_log10_lr} == pytest.approx(expected, abs=0.02)
         assert any("lacks the checks" in note for note in verdict.notes) == (version < 3)
         verifier.enroll("enrolled", [tmp_path / "enrol.flac", tmp_path / "enrol.ctm"], replace=True)
+
+
+@pytest.mark.parametrize("pattern", ["stages/count*/indptr.npy", "stages/train-nap*/gains.npy"])
+def test_damage_to_a_folder_without_hashes_gives_no_crash_and_no_nan(pattern, tmp_path):
+    zipfile.ZipFile(ROOT / "tests/stored/format-2.zip").extractall(tmp_path)
+    for path in (tmp_path / "system").glob(pattern):
+        path.write_bytes(path.read_bytes()[:-4] + b"\xff" * 4)  # −1, or NaN
+    files = [tmp_path / "test.flac", tmp_path / "test.ctm"]
+    assert "damaged" in refused("verify", tmp_path / "system", "enrolled", *files)

@@ -5,6 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from sv_tools.casework.conditions import ConditionChecks
 from sv_tools.casework.deployed import DeployedStream, input_needed
 from sv_tools.casework.ratios import Calibrations
@@ -31,7 +33,21 @@ def damaged(folder: Path, how: str) -> InputError:
 def read_system_record(folder: Path) -> store.Record:
     if (folder / "stages").is_dir() and store.find_record(folder) is None:
         raise damaged(folder, f"a file is missing or has changed its size, or {store.RECORD} has changed")
+    if not folder.exists():
+        raise InputError(f"{folder} does not exist. Give a system folder from recipes/case/train.sh.")
     return store.read_record(folder, "system")
+
+
+def _changed_files(folder: Path, record: store.Record) -> list[str]:
+    """Formats 1 and 2 have no hashes. There, only the damage that would crash the process is found."""
+    if record.checksums:
+        return store.changed_files(folder, record)
+    starts = (folder / name for name in record.files if name.endswith("indptr.npy"))
+    return [
+        str(path.relative_to(folder))
+        for path in starts
+        if (np.diff(store.load_arrays(path.parent, path.stem)[""]) < 0).any()
+    ]
 
 
 def folder_notes(record: store.Record) -> list[str]:
@@ -43,7 +59,7 @@ class SystemFolder:
     """Opening it checks the content of every file."""
 
     def __init__(self, path: Path, record: store.Record) -> None:
-        if changed := store.changed_files(path, record):
+        if changed := _changed_files(path, record):
             raise damaged(path, f"the content of {some(changed)} has changed")
         self.path, self.record = path, record
         self.systems: dict[str, dict[str, Any]] = record.details["systems"]
@@ -86,7 +102,9 @@ class SystemFolder:
 
     def require_enough(self, system: str, role: str, amount: float) -> None:
         if amount < (least := self.systems[system]["least"][role]):
-            raise MissingInputError(f"{least:.0f} {self.unit_of(system)} in the {role}, which has {amount:.0f}")
+            raise MissingInputError(
+                f"{least:.0f} {self.unit_of(system)} in the {role}, which has {amount:.0f}"
+            )
 
     def refuse_if_none(self, unused: Mapping[str, str], action: str) -> None:
         if len(unused) < len(self.systems):

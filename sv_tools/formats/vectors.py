@@ -15,6 +15,7 @@ from sv_tools.backend.models import Models
 from sv_tools.backend.nap import Projection
 from sv_tools.backend.vectors import Terms, Vectors
 from sv_tools.backend.weighting import Weights
+from sv_tools.errors import InputError
 from sv_tools.formats import kaldi, store
 from sv_tools.memory import require_memory
 from sv_tools.tokens.ngrams import families_of
@@ -49,9 +50,11 @@ def read_dense(path: Path, name: str = "vectors") -> Vectors:
     index = store.load_arrays(path)
     matrix = np.zeros((len(index["sides"]), store.read_record(path).details["dimension"]), np.float32)
     for row in np.flatnonzero(index["amounts"]):
-        matrix[row] = kaldi.read_own(
-            path / f"{name}.{index['shards'][row]}.ark", index[f"{name}_offsets"][row]
-        )
+        archive = path / f"{name}.{index['shards'][row]}.ark"
+        vector = kaldi.read_own(archive, index[f"{name}_offsets"][row])
+        if vector.shape != matrix[row].shape:
+            raise InputError(f"{archive} is damaged. Restore {path}, or make it again.")
+        matrix[row] = vector
     return Vectors(index["sides"].tolist(), matrix, index["amounts"], index["digests"])
 
 
