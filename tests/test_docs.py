@@ -10,9 +10,9 @@ from sv_tools.stages.registry import STAGES
 def test_the_walk_throughs_run(tmp_path):
     sv("init", tmp_path)
     said = ""
-    for language, code in re.findall(
-        r"```(sh|python)\n(.*?)```", (ROOT / "docs/walkthroughs.md").read_text(), re.DOTALL
-    ):
+    pages = "".join((ROOT / "docs" / name).read_text() for name in ("walkthroughs.md", "casework.md"))
+    # Both pages make the same corpus first, and once is enough.
+    for language, code in dict.fromkeys(re.findall(r"```(sh|python)\n(.*?)```", pages, re.DOTALL)):
         said += shell(*(["bash", "-euc"] if language == "sh" else ["python", "-c"]), code, cwd=tmp_path)
     for expected in (
         "Paired with glds",
@@ -20,9 +20,13 @@ def test_the_walk_throughs_run(tmp_path):
         "Decision: accept",
         "For the claim",
         "Most exposed",
+        "1     suspect",
+        "each stretch scored by itself",
     ):
         assert expected in said
-    assert "piano" not in (tmp_path / "why.html").read_text()
+    report = (tmp_path / "report.html").read_text()
+    assert "hedge" in (tmp_path / "data/demo/audio/synthetic00-2.txt").read_text()
+    assert "&lt;other&gt;" in report and not re.search(r"\bhedge\b", report + said)
 
 
 def test_links_lead_somewhere():
