@@ -153,3 +153,13 @@ def test_soft_centred_projection_whitens_and_applies_to_new_vectors(form):
 def test_each_cause_is_named(options, speakers, message):
     with pytest.raises(InputError, match=message):
         project(corpus(20, 30, 6)[0], speakers, np.zeros(20, int), **options)
+
+
+def test_the_mean_of_few_speakers_counts_only_in_part():
+    rows = np.random.default_rng(0).normal(1, 1, (12, 5))
+    vectors, speakers = vectors_of(rows), np.arange(12) // 2
+    settings = nap_of(corank=0, centre=True, centre_speakers=6)
+    projection, coordinates = fit_projection(settings, vectors, np.arange(12), speakers, np.zeros(12, int))
+    projected = projection.apply(vectors, coordinates)
+    expected = rows - rows.mean(axis=0) / 2
+    np.testing.assert_allclose(projected.gram, expected @ expected.T, atol=1e-4)

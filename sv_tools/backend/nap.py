@@ -26,6 +26,7 @@ class Nap:
     channel_label: str  # for messages
     soft: bool  # shrink each direction to the level of the weakest
     centre: bool
+    centre_speakers: int  # of n background speakers, the mean counts n² / (n² + this²)
     unit_length: bool
     space: str | None  # expansion or kernel; None chooses by size
 
@@ -208,7 +209,8 @@ def fit_projection(
             )
         values = values[: len(directions)]
         gains = 1 - values[-1:] / values if nap.soft else np.ones(len(values))
-    mean = np.full((1, len(background)), nap.centre / len(background), np.float32)
+    trust = 1 / (1 + (nap.centre_speakers / len(np.unique(speakers))) ** 2) if nap.centre else 0
+    mean = np.full((1, len(background)), trust / len(background), np.float32)
     basis = np.concatenate([mean if space.lift is None else space.lift(mean), directions]).astype(np.float32)
     reference, coordinates = None, None
     if space.lift is None:

@@ -46,6 +46,11 @@ class TrainNap(BackEndStage):
     channel_label: str = option("channel", "The label that W_channel uses, such as topic.")
     soft: bool = option(False, "Shrink each direction to the level of the weakest, in place of removing it.")
     centre: bool = option(False, "Subtract the background's mean.")
+    centre_speakers: int = option(
+        0,
+        "For vectors that come nearly centred: with this many speakers, subtract only half of the mean.",
+        low=0,
+    )
     unit_length: bool = option(False, "Scale the projected vectors to unit length.")
     space: str | None = option(
         None, "Where to solve the eigenproblem; auto chooses by size.", among=("expansion", "kernel")
