@@ -7,11 +7,13 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 demo: .venv/installed-espeak
 	recipes/demo/run.sh
 
+# The tests start hundreds of processes, which would each compile the source where Python writes no bytecode.
 test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check --quiet .
 	$(BIN)/mypy
 	$(BIN)/shellcheck --external-sources .ci/run recipes/*.sh recipes/*/*.sh
+	$(BIN)/python -m compileall -q sv_tools
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 # Downloads PyTorch and a speech recogniser. Once they are there, `make test` runs this test too.

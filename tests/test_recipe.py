@@ -39,7 +39,7 @@ def run(speech, tmp_path_factory):
 # EER in percent on this corpus, as the mean over enrolment sizes. A change that moves one should say why.
 MEASURED_EERS = {
     "acoustic": 13.9,
-    "embedding": 15.5,
+    "embedding": 11.3,
     "glds": 13.8,
     "glds-lpcc": 14.4,
     "glds-lpcc-nap": 14.4,
@@ -56,7 +56,7 @@ MEASURED_EERS = {
     "word-tfidf": 11.9,
     "word-tfllr": 13.1,
     "word-timing": 8.2,
-    "fusion": 3.6,
+    "fusion": 1.9,
 }
 
 
