@@ -7,9 +7,20 @@ from concurrent.futures import ThreadPoolExecutor
 from sv_tools.errors import Item, Result
 
 
+def job_threads() -> int:
+    """The executable sets the variable from the job's allocation."""
+    return int(os.environ.get("POLARS_MAX_THREADS", "1"))
+
+
+def case_threads() -> int:
+    """For one recording that someone is waiting on: up to four of the cores that this process may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, 4)
+
+
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """The function of each item, in order. The executable sets the variable from the job's allocation."""
-    threads = int(os.environ.get("POLARS_MAX_THREADS", "1"))
+    """The function of each item, in order."""
+    threads = job_threads()
     if threads == 1:
         return list(map(function, items))
     from threadpoolctl import threadpool_limits

@@ -33,6 +33,7 @@ from sv_tools.stages.common.audio_embeddings import Extractor
 from sv_tools.stages.common.corpus_copies import loudness_sketch
 from sv_tools.stages.count_ngrams import as_counted
 from sv_tools.stages.registry import stage_of
+from sv_tools.threads import job_threads
 from sv_tools.tokens.phrases import phrase_sketches
 from sv_tools.tokens.style import Lexicon
 
@@ -118,7 +119,7 @@ class Population:
 
     def _neural_effects(self, output: Path, condition: str, sides: Sequence[str]) -> list[tolerance.Effect]:
         if (output, condition) not in self._effects:
-            extractor = Extractor.stored(output, store.read_record(output).chain[0])
+            extractor = Extractor.stored(output, store.read_record(output).chain[0], job_threads())
             vectors = read_dense(output)
             matrix = vectors.matrix[vectors.rows(sides)]
             one_a_speaker = {self.speakers[side]: at for at, side in enumerate(sides)}

@@ -88,16 +88,17 @@ def find_model(name: str) -> Path:
 class SpeakerModel:
     """A network, with the features that it was trained on."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.content = path, path.read_bytes()
+    def __init__(self, path: Path, threads: int) -> None:
+        self.path, self.content, self._threads = path, path.read_bytes(), threads
         self.sha256 = hashlib.sha256(self.content).hexdigest()
 
     @cached_property
     def _session(self) -> Any:
         runtime = _library("onnxruntime")
         runtime.disable_telemetry_events()
-        settings, threads = runtime.SessionOptions(), os.environ.get("OMP_NUM_THREADS", "")
-        settings.intra_op_num_threads = int(threads) if threads.isdecimal() else 1
+        settings = runtime.SessionOptions()
+        settings.intra_op_num_threads = self._threads
+        settings.add_session_config_entry("session.force_spinning_stop", "1")  # idle between runs
         settings.log_severity_level = 4  # its errors are raised too
         try:
             # From the bytes that were hashed, so that no other file can hold weights.
@@ -151,11 +152,11 @@ class SpeakerModel:
 
 
 @lru_cache(4)
-def _read_once(path: Path, stamp: tuple[int, ...]) -> SpeakerModel:
-    return SpeakerModel(path)
+def _read_once(path: Path, threads: int, stamp: tuple[int, ...]) -> SpeakerModel:
+    return SpeakerModel(path, threads)
 
 
-def read_model(path: Path) -> SpeakerModel:
+def read_model(path: Path, threads: int) -> SpeakerModel:
     """Preparing a network takes as long as running it on a side, so it is kept until its file changes."""
     status = path.stat()
-    return _read_once(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return _read_once(path, threads, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))

@@ -50,8 +50,9 @@ class ExtractEmbeddings(SideStage, AudioInput):
 
     def _model(self) -> "SpeakerModel":
         from sv_tools.formats.speaker_models import find_model, read_model
+        from sv_tools.threads import job_threads
 
-        return read_model(find_model(self.model))
+        return read_model(find_model(self.model), job_threads())
 
     def content(self) -> dict[str, Any]:
         """The planner asks for this, so a model is downloaded once, before any job starts."""
@@ -105,7 +106,8 @@ class ExtractEmbeddings(SideStage, AudioInput):
 
     def one_side(self, side: "OneSide") -> "Described":
         from sv_tools.stages.common.audio_embeddings import Extractor
+        from sv_tools.threads import case_threads
 
         link = side.record.chain[0]
         recordings = side.sample.recordings_at(link["sample_rate"])
-        return side.described(Extractor.stored(side.path, link).side_vector(recordings))
+        return side.described(Extractor.stored(side.path, link, case_threads()).side_vector(recordings))

@@ -28,9 +28,9 @@ class Extractor:
     rate: int
 
     @classmethod
-    def stored(cls, output: Path, link: dict[str, Any]) -> "Extractor":
+    def stored(cls, output: Path, link: dict[str, Any], threads: int) -> "Extractor":
         """That which made an output, whose chain begins with `link`."""
-        model = read_model(output / MODEL_FILE)
+        model = read_model(output / MODEL_FILE, threads)
         if model.sha256 != link["model_sha256"]:
             raise InputError(
                 f"{model.path} is not the model that the system was trained with, whose SHA-256 is "
