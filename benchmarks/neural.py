@@ -73,7 +73,7 @@ def memory(path: str, model: str, work: Path) -> None:
         with soundfile.SoundFile(work / "long.wav", "w", rate, 1) as long:
             for samples in [speech, *[minute] * (minutes - 1)]:
                 long.write(samples)
-        data = data_dir(work / f"long-{minutes}", {"side": str(work / "long.wav")})
+        data = data_dir(work / f"long-{minutes}", {"long": str(work / "long.wav")})
         row(
             f"one recording of {minutes} minutes",
             sv("extract-embeddings", "--model", model, data, data / "out"),

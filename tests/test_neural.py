@@ -21,10 +21,13 @@ from sv_tools import InputError, Verifier
 from sv_tools.acoustic.embeddings import side_embedding
 from sv_tools.acoustic.filter_banks import FilterBank
 from sv_tools.casework import tolerance
+from sv_tools.casework.folder import SystemFolder
 from sv_tools.evaluation.coverage import Measured, alone, together
 from sv_tools.formats import store
+from sv_tools.formats.case_files import CaseFiles
 from sv_tools.formats.dense import read_foreign
 from sv_tools.formats.vectors import read_dense
+from sv_tools.stages.common.sample import Sample
 
 BANK = FilterBank(16000, 80, "povey")
 
@@ -300,7 +303,7 @@ def test_a_moved_system_folder_scores_with_its_own_model_and_checks_conditions(
     model, speech, tmp_path, monkeypatch
 ):
     """The commands of case/train.sh, in this process and with few degradations, since that is quicker."""
-    monkeypatch.setattr(tolerance, "DEGRADATIONS", {"gsm": "more roughness", "noise:0": "more hiss"})
+    monkeypatch.setattr(tolerance, "DEGRADATIONS", {"lowpass:3000": "less treble", "noise:0": "more hiss"})
     exp, left_out = tmp_path / "exp", " ".join(f"synthetic0{number}" for number in range(4))
     sv(
         "make-protocol",
@@ -329,9 +332,15 @@ def test_a_moved_system_folder_scores_with_its_own_model_and_checks_conditions(
     assert verdicts[0].scores["neural"] > verdicts[1].scores["neural"]
 
     samples, rate = soundfile.read(same)
-    soundfile.write(tmp_path / "wide.wav", soxr.resample(samples, rate, 44100), 44100, "FLOAT")
-    wide = verifier.verify("someone", tmp_path / "wide.wav")
-    assert wide.scores == pytest.approx(verdicts[0].scores, abs=0.05)
+    wide = soxr.resample(samples, rate, 16000)
+    treble = np.cos(np.pi * np.arange(len(wide))) * wide / 2  # the voice, mirrored into 4 to 8 kHz
+    soundfile.write(tmp_path / "wide.wav", wide + treble, 16000, "FLOAT")
+    (stream,) = SystemFolder(verifier.folder, store.read_record(verifier.folder)).streams["neural"].values()
+    vectors = [
+        stream.describe(Sample([CaseFiles(file.stem, file)])).vectors.matrix[0]
+        for file in (same, tmp_path / "wide.wav")
+    ]
+    assert np.linalg.norm(vectors[1] - vectors[0]) < 0.05 * np.linalg.norm(vectors[0])
     soundfile.write(tmp_path / "crushed.wav", 0.5 * np.sign(samples) * (np.abs(samples) > 0.05), rate)
     with pytest.raises(InputError, match="Declining"):
         verifier.verify("someone", tmp_path / "crushed.wav")

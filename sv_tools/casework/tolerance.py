@@ -109,9 +109,12 @@ def effects_on(excerpts: Mapping[int, Excerpt], extractor: Extractor, centre: Ar
                 copies[at], vector = found
                 shifts[at] = (copies[at].halves - original.halves).mean(axis=0)
                 vectors.append([excerpts[at].side_vector - centre, clean_vector, vector])
-        enough = len(vectors) >= _LEAST_EXCERPTS
-        loss, rise = harm(*np.stack(vectors, axis=1)) if enough else (np.inf, np.inf)
-        log.info("%s: true speakers lose %.0f%%, and impostors rise %.2f deviations", name, 100 * loss, rise)
+        loss = rise = np.inf
+        if len(vectors) >= _LEAST_EXCERPTS:
+            loss, rise = harm(*np.stack(vectors, axis=1))
+            log.info(
+                "%s: true speakers lose %.0f%%, and impostors rise %.2f deviations", name, 100 * loss, rise
+            )
         effects.append(Effect(copies, shifts, loss, rise))
     return effects
 
