@@ -40,6 +40,6 @@ class LoudnessMeter:
         if (music := music_frames(self._music.finish(), 0, len(energies))) is not None:
             energies[music] = 0
         logs = np.log(np.convolve(energies, [0.1, 0.6, 0.3], "valid") + 1e-9)
-        floored = np.maximum(logs, np.quantile(logs, 0.98) - 8)
+        floored = np.maximum(logs, np.sort(logs)[len(logs) * 49 // 50] - 8)
         smoothed = np.convolve(floored, np.hanning(4 * _FRAMES_A_STEP) / 10, "valid")
         return np.diff(smoothed[::_FRAMES_A_STEP]).astype(np.float16)

@@ -32,13 +32,13 @@ def _widened(flags: Array, margin: int) -> Array:
     return np.asarray(np.convolve(flags, np.ones(2 * margin + 1))[margin:][: len(flags)] > 0)
 
 
-def _held(fine: Array, lags: tuple[int, ...]) -> Array:
+def _held(fine: Array, squares: Array, lags: tuple[int, ...]) -> Array:
     """The mean over lags of Σ f_t·f_{t−lag} / Σ f_t·f_t round each frame, for fine structure frames ×
     bins."""
     products = np.zeros(len(fine))
     for lag in lags:
         products[lag:] += np.vecdot(fine[lag:], fine[:-lag]) / len(lags)
-    return np.asarray(_window_means(products) / np.maximum(_window_means(np.vecdot(fine, fine)), 1e-9))
+    return np.asarray(_window_means(products) / squares)
 
 
 class MusicDetector:
@@ -87,7 +87,8 @@ class MusicDetector:
         # A whine that lies behind the whole recording is noise, and leaves the voice a voice.
         sample = np.sort(fine[:: len(fine) // _MEDIAN_FRAMES + 1].T)
         fine -= sample[:, sample.shape[1] // 2]
-        quick, long = _held(fine, _QUICK_NOTES), _held(fine, _LONG_NOTES)
+        squares = np.maximum(_window_means(np.vecdot(fine, fine)), 1e-9)
+        quick, long = _held(fine, squares, _QUICK_NOTES), _held(fine, squares, _LONG_NOTES)
         inside = _window_means(np.ones(len(fine)))
         variance = _window_means(log_energy**2) / inside - (_window_means(log_energy) / inside) ** 2
         is_dense = (long > _DENSE_BEGINS) & (variance < _DENSE_SWING**2)

@@ -35,7 +35,13 @@ def _run(stage: Stage, *paths: Any, nj: int, cmd: str, share: str | None, **opti
     if step.is_done:
         log.info("%s is up to date.", step.output)
         return
-    from sv_tools.experiment.submission import submit
+    jobs = min(nj, stage.most_jobs(_ANY_SIZE))
+    if share is None and (cmd or jobs > 1):
+        from sv_tools.experiment.submission import submit
+
+        submit(step, cmd, jobs)
+        if step.is_done:
+            return
     from sv_tools.stages.running import run_step
     from sv_tools.stages.shards import Share
 
@@ -44,11 +50,7 @@ def _run(stage: Stage, *paths: Any, nj: int, cmd: str, share: str | None, **opti
         if not found or not 1 <= int(found[1]) <= int(found[2]):
             raise InputError(f"--share is '{share}', but it needs a job and the number of jobs, as in 2/8.")
         run_step(step, Share(int(found[1]), int(found[2])))
-        return
-    jobs = min(nj, stage.most_jobs(_ANY_SIZE))
-    if cmd or jobs > 1:
-        submit(step, cmd, jobs)
-    if not step.is_done:
+    else:
         run_step(step)
 
 

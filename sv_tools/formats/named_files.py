@@ -6,9 +6,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterable
-from pathlib import Path
 
-_LONGEST_PATH = 1024
 _SEPARATORS = re.compile(r"""[\s|<>&;()`"']+""")
 
 
@@ -23,13 +21,6 @@ def _words(command: str) -> set[str]:
     return words
 
 
-def _is_file(name: str) -> bool:
-    try:
-        return len(name) < _LONGEST_PATH and Path(name).is_file()
-    except OSError:  # a word that is too long to be a name, or a folder that may not be read
-        return False
-
-
 def files_in_command(command: str) -> list[str]:
     names = set()
     for word in _words(command):
@@ -37,17 +28,17 @@ def files_in_command(command: str) -> list[str]:
         for name in {word, word.partition("=")[2], word.partition(":")[2], word.rpartition(":")[0]}:
             expanded = os.path.expandvars(os.path.expanduser(name))  # noqa: PTH111, since Path raises
             names.update([expanded, *(glob.glob(expanded) if set(name) & set("*?[") else [])])  # noqa: PTH207
-    return sorted(filter(_is_file, names))
+    return sorted(filter(os.path.isfile, names))
 
 
 def files_in_entry(entry: str) -> list[str]:
     """An entry is a path, an archive with an offset, or a command that ends with a bar."""
     if entry.endswith("|"):
         return files_in_command(entry)
-    return sorted(filter(_is_file, {entry.strip("\"'"), entry.rpartition(":")[0]}))
+    return sorted(filter(os.path.isfile, {entry.strip("\"'"), entry.rpartition(":")[0]}))
 
 
 def file_stamps(names: Iterable[str]) -> list[tuple[str, int, int]]:
     """Each file's size and time. Reading a corpus to hash it would cost as much as a stage."""
-    statuses = ((name, Path(name).stat()) for name in names)
+    statuses = ((name, os.stat(name)) for name in names)  # noqa: PTH116, which is slower
     return [(name, status.st_size, status.st_mtime_ns) for name, status in statuses]
