@@ -19,6 +19,7 @@ class Nap:
     alpha: float
     beta: float
     gamma: float
+    by_side: bool  # each pair in W_ss by one over its speaker's number of sides
     corank: int | None  # None: up to max_corank, as the data support
     max_corank: int
     normalise: bool  # each term by its number of pairs
@@ -39,7 +40,7 @@ def scatter_operator(nap: Nap, speakers: Array, channels: Array) -> Operator:
     """Multiplication by Z(W) = diag(W1) − W, for W = α W_channel + β W_ss − γ W_speaker (eq. 4–6).
 
     Each term is "all pairs" or "pairs within a group" or their difference, and for those Z is a diagonal
-    minus group sums. So W is never built.
+    minus group sums. So W is never built. By side, W_ss alone gives the within-speaker scatter matrix.
     """
     count = len(speakers)
     same_channel, same_speaker = ((np.bincount(labels) ** 2).sum() for labels in (channels, speakers))
@@ -47,14 +48,15 @@ def scatter_operator(nap: Nap, speakers: Array, channels: Array) -> Operator:
     if nap.normalise:
         pairs = [count**2 - same_channel, same_speaker - count, count**2 - same_speaker]
         alpha, beta, gamma = np.array([alpha, beta, gamma]) / np.maximum(pairs, 1)
-    groupings = [(alpha - gamma, np.zeros(count, int)), (-alpha, channels), (beta + gamma, speakers)]
-    terms = [(float(weight), labels, _membership(labels)) for weight, labels in groupings if weight]
+    within = beta / np.bincount(speakers)[speakers] if nap.by_side else beta
+    groupings = [(alpha - gamma, np.zeros(count, int)), (-alpha, channels), (within + gamma, speakers)]
+    terms = [(weights, labels, _membership(labels)) for weights, labels in groupings if np.any(weights)]
 
     def scatter(rows: Array) -> Array:
         result = np.zeros_like(rows)
-        for weight, labels, members in terms:
+        for weights, labels, members in terms:
             sizes = np.bincount(labels).astype(rows.dtype)
-            result += weight * (sizes[labels] * rows - (members @ rows.T).T[:, labels])
+            result += np.asarray(weights, rows.dtype) * (sizes[labels] * rows - (members @ rows.T).T[:, labels])
         return result
 
     return scatter
@@ -63,7 +65,7 @@ def scatter_operator(nap: Nap, speakers: Array, channels: Array) -> Operator:
 @dataclass(frozen=True)
 class Projection:
     """x → (I − U diag(1 − √(1 − gains)) Uᵀ)(x − μ), then perhaps to unit length. Gains of 1 give the paper's
-    P.
+    P, and a negative gain stretches its direction.
 
     `basis` holds μ, then the columns of U: as they are, or for sparse vectors as coefficients on `reference`.
     """
@@ -184,6 +186,18 @@ def _channel_differences(space: Space, channels: Array) -> Array:
     return np.asarray((rotation[:, kept] / np.sqrt(values[kept])).T @ directions)
 
 
+def basis_on_rows(vectors: Vectors, rows: Array, coefficients: Array) -> tuple[Array, Array]:
+    """Directions Σ_i coefficients[j, i] x_rows[i], in the form of `Projection.basis`, and every row's inner
+    products with them, (all rows, directions). The x are taken before any projection."""
+    spread = np.zeros((len(coefficients), len(vectors.ids)), np.float32)
+    spread[:, rows] = coefficients
+    if not sparse.issparse(vectors.matrix):
+        return (basis := spread @ vectors.matrix), vectors.matrix @ basis.T
+    if vectors.has_gram:
+        return spread, vectors.plain_gram @ spread.T
+    return spread, products.through_weights(spread, vectors.matrix, vectors.matrix).T
+
+
 def fit_projection(
     nap: Nap, vectors: Vectors, background: Array, speakers: Array, channels: Array
 ) -> tuple[Projection, Array]:
@@ -212,15 +226,10 @@ def fit_projection(
     trust = 1 / (1 + (nap.centre_speakers / len(np.unique(speakers))) ** 2) if nap.centre else 0
     mean = np.full((1, len(background)), trust / len(background), np.float32)
     basis = np.concatenate([mean if space.lift is None else space.lift(mean), directions]).astype(np.float32)
-    reference, coordinates = None, None
     if space.lift is None:
-        spread = np.zeros((len(basis), len(vectors.ids)), np.float32)
-        spread[:, background] = basis
-        if sparse.issparse(vectors.matrix):
-            basis, reference = spread, vectors.matrix
-            coordinates = vectors.plain_gram @ spread.T if vectors.has_gram else None
-        else:
-            basis = spread @ vectors.matrix
-    projection = Projection(basis, gains.astype(np.float32), np.zeros(len(basis)), nap.unit_length, reference)
-    coordinates = projection.coordinates(vectors.matrix) if coordinates is None else coordinates
-    return replace(projection, origin=mean[0].astype(float) @ coordinates[background]), coordinates
+        basis, coordinates = basis_on_rows(vectors, background, basis)
+    else:
+        coordinates = vectors.matrix @ basis.T
+    origin = mean[0].astype(float) @ coordinates[background]
+    reference = vectors.matrix if sparse.issparse(vectors.matrix) else None
+    return Projection(basis, gains.astype(np.float32), origin, nap.unit_length, reference), coordinates

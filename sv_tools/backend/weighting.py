@@ -21,6 +21,7 @@ _DEFAULT_FLOORS = {
 }
 _LEAST_VARIANCE = 0.003  # of a term's squared mean
 _PRIOR_SIDES = 30  # a term's own speaker share counts as much as its peers' once it is in this many sides
+_FREQUENCY_POWER = 0.15
 _ROWS = 64  # at a time, so that temporary arrays stay in the cache
 
 
@@ -112,10 +113,11 @@ class Weights:
 def _speaker_weights(
     frequencies: Matrix, background: Array, speakers: Array, families: Array, sides: Array
 ) -> Array:
-    """√(r / (1 − r)) / σ, where r is the share of a term's variance σ² that a speaker's sides have in common.
+    """n^0.15 √(r / (1 − r)) / σ, for a term that is in n sides, where r is the share of its variance σ² that
+    a speaker's sides have in common.
 
     A rare term's r is mostly noise, so it is shrunk toward the mean r of its family's terms of like
-    frequency.
+    frequency. Rare terms also repeat one another, as a phrase's bigrams and trigrams do, hence the n.
     """
     sizes = np.bincount(speakers)
     share, sizes_of = 1 / sizes, sizes[speakers]
@@ -142,7 +144,7 @@ def _speaker_weights(
     peers = families.astype(np.int64) * 32 + np.log2(sides + 1).astype(np.int64)
     typical = (np.bincount(peers, speaker_share) / np.maximum(np.bincount(peers), 1))[peers]
     shrunk = np.clip((sides * speaker_share + _PRIOR_SIDES * typical) / (sides + _PRIOR_SIDES), 1e-4, 0.9)
-    return np.asarray(np.sqrt(shrunk / (1 - shrunk) / variance))
+    return np.asarray(np.sqrt(shrunk / (1 - shrunk) / variance) * sides**_FREQUENCY_POWER)
 
 
 def fit_term_weights(

@@ -64,6 +64,11 @@ class Scored:
     scale: float
     score: float
 
+    @property
+    def sides(self) -> float:
+        """Of the enrolment. Speakers of format 1 have no count, and their systems have no use for one."""
+        return float(self.model.get("sides", 1))
+
 
 class DeployedStream:
     def __init__(self, folder: Path, entry: dict[str, Any]) -> None:

@@ -169,7 +169,7 @@ def explanation_of(weighed: Weighed, verdict: Verdict, top: int) -> Explanation:
         _stream_sum(system, name, weight, stream, scored, top)
         for system, scores in weighed.scored.items()
         for (name, stream), weight, scored in zip(
-            folder.streams[system].items(), folder.stream_weights(system), scores, strict=True
+            folder.streams[system].items(), folder.stream_weights(system, scores), scores, strict=True
         )
     ]
     timelines = {system: stretches for system in weighed.scored if (stretches := timeline(weighed, system))}

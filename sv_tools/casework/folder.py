@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from sv_tools.casework.conditions import ConditionChecks
-from sv_tools.casework.deployed import DeployedStream, input_needed
+from sv_tools.casework.deployed import DeployedStream, Scored, input_needed
 from sv_tools.casework.ratios import Calibrations
 from sv_tools.casework.repeats import PopulationCopies
 from sv_tools.errors import InputError, some
+from sv_tools.experiment.manifest import stream_weights
 from sv_tools.formats import store
 from sv_tools.stages.common.sample import MissingInputError
 
@@ -89,9 +90,8 @@ class SystemFolder:
     def checks_of(self, system: str) -> list[str]:
         return list(dict.fromkeys(name for stream in self.streams[system].values() for name in stream.checks))
 
-    def stream_weights(self, system: str) -> list[float]:
-        count = len(self.streams[system])
-        return [1.0] if count == 1 else list(self.systems[system]["weights"] or [1 / count] * count)
+    def stream_weights(self, system: str, streams: Sequence[Scored]) -> list[float]:
+        return stream_weights(self.systems[system], streams[0].sides)
 
     def unit_of(self, system: str) -> str:
         """Of its amounts of speech."""

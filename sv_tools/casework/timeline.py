@@ -89,5 +89,5 @@ def timeline(weighed: Weighed, system: str) -> list[Stretch]:
         sides = [stream.test_side(part, left_out) for stream in streams]
         if all(side.amount for side in sides):
             scores = [side.scored_by(whole.model).score for side, whole in zip(sides, scored, strict=True)]
-            stretches.append(Stretch(*span, float(np.dot(folder.stream_weights(system), scores))))
+            stretches.append(Stretch(*span, float(np.dot(folder.stream_weights(system, scored), scores))))
     return stretches

@@ -83,14 +83,11 @@ class Questioned:
         return faults
 
     def _system_score(self, system: str, streams: list[Scored]) -> SystemScore:
-        model = streams[0].model
-        amount = float(model["amount"])
-        # Speakers of format 1 have no count of sides, and their system's calibration has no use for one.
-        sides = float(model.get("sides", 1))
+        amount, sides = float(streams[0].model["amount"]), streams[0].sides
         if ordinary := self.folder.systems[system].get("ordinary side"):
             # Short files may be pieces of one session, so they count as no more sides than they would fill.
             sides = min(max(amount / (_SHORT_SIDE * ordinary), 1.0), sides)
-        score = float(np.dot(self.folder.stream_weights(system), [stream.score for stream in streams]))
+        score = float(np.dot(self.folder.stream_weights(system, streams), [stream.score for stream in streams]))
         return SystemScore(score, amount, streams[0].test.amount, sides)
 
     def weigh(self, speaker: Speaker, action: str) -> Weighed:

@@ -148,10 +148,11 @@ def _read(path: Path, within: tuple[Path, ...] = ()) -> System:
             ]
     if not streams or any(not stream or stream[-1].stage.name != "score" for stream in streams.values()):
         raise InputError(f"{path} needs at least one stream, and each must end with 'score'.")
-    if len(fusion.weights) not in (0, len(streams)):
-        raise InputError(
-            f"{path}: fuse has {len(fusion.weights)} weights for {len(streams)} streams. Give one for each."
-        )
+    for values in (fusion.weights, fusion.size_powers):
+        if len(values) not in (0, len(streams)):
+            raise InputError(
+                f"{path}: fuse has {len(values)} weights or powers for {len(streams)} streams. Give one for each."
+            )
     return System(path.stem, streams, fusion)
 
 

@@ -1,9 +1,12 @@
 """What an experiment holds: for each system, the outputs in EXP/work that it consists of."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypedDict
 
+from sv_tools import options
 from sv_tools.formats import store
+from sv_tools.stages.fuse import Fuse
 
 FINISHED = "plan/outputs.json"
 PLANNED = "plan/planned.json"
@@ -18,7 +21,16 @@ class StreamEntry(TypedDict):
 class SystemEntry(TypedDict):
     streams: dict[str, StreamEntry]
     weights: list[float]
+    size_powers: list[float]  # the options of its `fuse`
     pooled: list[str]  # each split's scores
+
+
+def stream_weights(entry: Mapping[str, Any], sides: float) -> list[float]:
+    """Of each of a system's streams in its score, for an enrolment of so many sides."""
+    if (count := len(entry["streams"])) == 1:
+        return [1.0]
+    weights: list[float] = options.from_json(Fuse, entry).weights_for(count, sides).tolist()
+    return weights
 
 
 def work_of(entry: SystemEntry) -> set[str]:

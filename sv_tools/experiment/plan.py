@@ -115,6 +115,7 @@ class Plan:
         self.systems[system.name] = {
             "streams": streams,
             "weights": list(system.fusion.weights),
+            "size_powers": list(system.fusion.size_powers),
             "pooled": [path.name for path in parts],
         }
 

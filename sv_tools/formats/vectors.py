@@ -99,11 +99,11 @@ def read_weights(path: Path, record: store.Record) -> Weights:
     return Weights(record.details["scheme"], record.settings["discount"], arrays["weights"], _terms(arrays))
 
 
-def read_projection(path: Path, record: store.Record, vectors: Vectors) -> tuple[Projection, Array]:
+def read_projection(path: Path, vectors: Vectors, unit_length: bool) -> tuple[Projection, Array]:
     """A projection, and the coordinates under it of the vectors that it was fitted on."""
     arrays, reference = store.load_arrays(path), vectors.matrix if vectors.terms else None
     projection = Projection(
-        arrays["basis"], arrays["gains"], arrays["origin"], record.settings["unit_length"], reference
+        arrays["basis"], arrays["gains"], arrays["origin"], unit_length, reference
     )
     return projection, arrays["coordinates"]
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sv_tools.stages.contract import BackEndStage, Output, Run
 
-_TRANSFORMS = ("weight", "train-nap", "trim-nap")
+_TRANSFORMS = ("weight", "train-nap", "trim-nap", "train-subspace")
 
 
 @dataclass(frozen=True)

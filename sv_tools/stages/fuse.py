@@ -30,6 +30,9 @@ class Fuse(TrialsStage):
     changed_in = ("0.3.0", 3)
 
     weights: tuple[float, ...] = option((), "A weight for each score file; equal if none are given.")
+    size_powers: tuple[float, ...] = option(
+        (), "For each score file, its weight grows as the number of enrolment sides to this power."
+    )
     prior: float = option(
         0.5, "The target prior at which the logistic regression is weighted.", low=1e-4, high=0.9999
     )
@@ -37,12 +40,20 @@ class Fuse(TrialsStage):
     def files_read(self) -> tuple[str, ...]:
         return ("trials", "enroll", "spk2fold", "side2spk")
 
-    def weights_for(self, count: int) -> list[float]:
-        if len(self.weights) not in (0, count):
-            raise InputError(
-                f"--weights has {len(self.weights)} values for {count} sets of scores. Give one for each."
-            )
-        return list(self.weights) or [1 / count] * count
+    def weights_for(self, count: int, sides: "Array | float") -> "Array":
+        """(count,), or that for each number of enrolment sides n: w_i n^p_i, scaled to the sum of the w."""
+        import numpy as np
+
+        for name, values in [("weights", self.weights), ("size-powers", self.size_powers)]:
+            if len(values) not in (0, count):
+                raise InputError(
+                    f"--{name} has {len(values)} values for {count} sets of scores. Give one for each."
+                )
+        weights = np.array(self.weights or [1 / count] * count)
+        if not self.size_powers:
+            return weights
+        grown = weights * np.maximum(sides, 1.0)[..., None] ** self.size_powers
+        return np.asarray(grown * np.abs(weights).sum() / np.abs(grown).sum(axis=-1, keepdims=True))
 
     def _by_other_folds(self, protocol: Path, systems: Sequence["Scores"]) -> tuple["pl.DataFrame", "Array"]:
         from sv_tools.backend.calibration import cross_calibrated
@@ -60,12 +71,12 @@ class Fuse(TrialsStage):
     def run(self, run: Run) -> Output:
         import numpy as np
 
-        from sv_tools.formats.trials import read_scores, scores_text
+        from sv_tools.formats.trials import lookup, read_scores, scores_text
         from sv_tools.stages.common.fusion import merged_amounts
         from sv_tools.stages.common.saved_fusion import apply_saved_fusion
 
         systems = [read_scores(path) for path in run.step.listed("scores")]
-        if len(run.step.inputs.keys() & self.optional_inputs.keys()) + bool(self.weights) > 1:
+        if len(run.step.inputs.keys() & self.optional_inputs.keys()) + bool(self.weights or self.size_powers) > 1:
             raise InputError("Give only one of --weights, --protocol and --fusion.")
         details: dict[str, Any] = {"amounts": merged_amounts(systems), "calibrated": False}
         if (first := run.records.get("scores:1")) and "targets" in first.details:
@@ -77,7 +88,9 @@ class Fuse(TrialsStage):
         elif "fusion" in run.step.inputs:
             fused, details["calibrated"] = apply_saved_fusion(run["fusion"], systems, details.get("targets"))
         else:
-            fused = np.column_stack([system.for_trials(trials) for system in systems]) @ self.weights_for(
-                len(systems)
-            )
+            sizes = details["amounts"]["sides"]
+            if self.size_powers and not sizes:
+                raise InputError("--size-powers needs scores from sv-tools, which record their enrolment sizes.")
+            weights = self.weights_for(len(systems), lookup(trials["model"], sizes, 1.0))
+            fused = np.vecdot(np.column_stack([system.for_trials(trials) for system in systems]), weights)
         return Output(text=scores_text(trials, fused), details=details)

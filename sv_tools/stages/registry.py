@@ -29,6 +29,7 @@ from sv_tools.stages.train_llr import TrainLlr
 from sv_tools.stages.train_mean import TrainMean
 from sv_tools.stages.train_nap import TrainNap
 from sv_tools.stages.train_phones import TrainPhones
+from sv_tools.stages.train_subspace import TrainSubspace
 from sv_tools.stages.train_svm import TrainSvm
 from sv_tools.stages.train_units import TrainUnits
 from sv_tools.stages.trim_nap import TrimNap
@@ -57,6 +58,7 @@ _REGISTERED: list[type[Stage]] = [
     Weight,
     TrainNap,
     TrimNap,
+    TrainSubspace,
     ApplyTransform,
     TrainSvm,
     TrainLlr,

@@ -35,6 +35,7 @@ class TrainNap(BackEndStage):
     alpha: float = option(0.0, "Weight of W_channel, which draws different channels together.", low=0)
     beta: float = option(1.0, "Weight of W_ss, which draws each speaker's sides together.", low=0)
     gamma: float = option(0.0, "Weight of W_speaker, which pushes different speakers apart.", low=0)
+    by_side: bool = option(False, "In W_ss, let each side count alike, and not each pair of sides.")
     corank: int | None = option(
         None, "Directions to remove; auto gives up to --max-corank, as the data support.", low=0
     )

@@ -21,6 +21,7 @@ class Weight(BackEndStage):
     name = "weight"
     inputs = ("split", "vectors")
     makes = "vectors"
+    changed_in = ("0.3.0", 3)
 
     scheme: str | None = option(
         None,

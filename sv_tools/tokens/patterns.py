@@ -11,7 +11,7 @@ import numpy as np
 
 from sv_tools.arrays import Array
 from sv_tools.errors import InputError
-from sv_tools.tokens.streams import Tokens
+from sv_tools.tokens.streams import Tokens, hashes_of
 
 Pattern = tuple[tuple[str, int], ...]  # (attribute, offset from the token)
 
@@ -24,11 +24,16 @@ class Binned:
     measure: Callable[[Tokens], Array]
     edges: Array
     label: str  # with {} for the range
+    timed: bool = True
 
     def bins(self, tokens: Tokens) -> Array:
         return np.digitize(self.measure(tokens), self.edges)
 
     def describe(self, index: int) -> str:
+        if self.edges.dtype.kind == "i":  # a count, whose first value lies just below the first edge
+            first, after = np.r_[self.edges[0] - 1, self.edges, 0][index : index + 2]
+            span = f"{first}–{after - 1}" if after else f"{first} or more"
+            return self.label.format(first if after == first + 1 else span)
         low, high = (
             f"{self.edges[i]:.2g}" if self.edges[i] < 10 else f"{self.edges[i]:.0f}"
             for i in np.clip([index - 1, index], 0, len(self.edges) - 1)
@@ -43,10 +48,29 @@ def _durations(tokens: Tokens) -> Array:
     return tokens.durations
 
 
+def _letters(tokens: Tokens) -> Array:
+    return np.asarray(np.array([len(word) for word in tokens.vocabulary], int)[tokens.ids])
+
+
+def _finished_letters(tokens: Tokens) -> Array:
+    is_broken_off = np.array([word.endswith("-") for word in tokens.vocabulary], bool)
+    return np.where(is_broken_off[tokens.ids], 0, _letters(tokens))
+
+
+def _recency(tokens: Tokens) -> Array:
+    """How many tokens ago the side last had the same one; infinite for a new one."""
+    words, side = hashes_of(tokens.vocabulary)[tokens.ids], tokens.side_of_token
+    order = np.argsort(words, kind="stable")
+    earlier, later = order[:-1], order[1:]
+    again = (words[earlier] == words[later]) & (side[earlier] == side[later])
+    distances = np.full(len(words), np.inf)
+    distances[later[again]] = (later - earlier)[again]
+    return distances
+
+
 def _paced_durations(tokens: Tokens) -> Array:
     """Durations at a standard speaking rate: the side's typical time for each letter is divided out."""
-    letters = np.array([len(word) for word in tokens.vocabulary])[tokens.ids]
-    side, durations = tokens.side_of_token, np.maximum(_durations(tokens), 0.02)
+    side, letters, durations = tokens.side_of_token, _letters(tokens), np.maximum(_durations(tokens), 0.02)
     slowness = np.bincount(side, np.log(durations / (0.06 * (letters + 1)))) / np.maximum(
         np.bincount(side), 1
     )
@@ -74,6 +98,9 @@ BINNED = {
         1.5 * 2 ** (np.arange(9) / 1.5),
         "in a run of {} tokens",
     ),
+    # The last bin holds new tokens too, since their share depends on the side's length.
+    "recency": Binned(_recency, np.array([2, 3, 4, 6, 12, 50]), "last said {} tokens before", timed=False),
+    "letters": Binned(_finished_letters, np.arange(1, 11), "a whole word of {} letters", timed=False),
 }
 
 
@@ -99,4 +126,4 @@ def patterns_of(orders: Sequence[int], written: Sequence[str] = ()) -> list[Patt
 
 
 def needs_times(patterns: Sequence[Pattern]) -> bool:
-    return any(name in BINNED for pattern in patterns for name, _ in pattern)
+    return any(name in BINNED and BINNED[name].timed for pattern in patterns for name, _ in pattern)

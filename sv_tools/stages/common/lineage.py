@@ -1,4 +1,4 @@
-"""Vectors and models as stages use them: `weight` and `train-nap` are applied to their source on reading."""
+"""Vectors and models as stages use them: weights and projections are applied to their source on reading."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -82,7 +82,9 @@ class Reader:
             projection = parent.projection.trimmed(record.chain[-1]["corank"])
             coordinates = store.load_arrays(parent_path)["coordinates"][:, : len(projection.basis)]
         else:
-            projection, coordinates = read_projection(path, record, parent.vectors)
+            # train-subspace stores a whole projection, which takes the place of its parent's.
+            unit_length = parent.projection.unit_length if parent.projection else record.settings["unit_length"]
+            projection, coordinates = read_projection(path, parent.vectors, unit_length)
         return replace(parent, vectors=projection.apply(parent.vectors, coordinates), projection=projection)
 
 
