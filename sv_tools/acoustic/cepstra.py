@@ -1,26 +1,28 @@
 """Mel and linear-prediction cepstra, computed a block at a time."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from types import ModuleType
+from typing import Any
 
 import numpy as np
-import scipy.fft
-from numpy.lib.stride_tricks import sliding_window_view
 
-from sv_tools.acoustic.features import FRAME_SECONDS
+from sv_tools.acoustic.fourier import frame_spectra
 from sv_tools.arrays import Array, blocks
 from sv_tools.errors import InputError
 
 PRE_EMPHASIS = 0.97
 _LIFTER = 22
-_BLOCK = 512  # frames whose spectra stay in the processor's cache
+_BLOCK = 408  # frames whose spectra stay in the processor's cache
 _TINY = np.float32(np.finfo(float).eps)  # what python_speech_features puts in place of zero
 
 
 @dataclass(frozen=True)
 class Analysis:
     frame_length: float  # milliseconds
+    frame_shift: float
     num_ceps: int  # not counting energy
     pitch: bool
 
@@ -42,9 +44,28 @@ def _fft_length(width: int) -> int:
     return 1 << (width - 1).bit_length()
 
 
-def _mel_analysis(settings: FilterAnalysis, rate: int, size: int) -> Callable[[Array], Array]:
-    from python_speech_features import get_filterbanks, lifter
+def _speech_features_library() -> Any:
+    """python_speech_features, with its import of scipy's DCT put off until that is called. We take only its
+    filter bank and lifter, and scipy's transforms take longer to load than ten recordings do to analyse."""
 
+    def dct(*arguments: Any, **options: Any) -> Any:
+        from scipy import fftpack
+
+        return fftpack.dct(*arguments, **options)
+
+    postponed = ModuleType("scipy.fftpack")
+    vars(postponed)["dct"] = dct
+    is_postponed = sys.modules.setdefault(postponed.__name__, postponed) is postponed
+    try:
+        import python_speech_features
+    finally:
+        if is_postponed:
+            del sys.modules[postponed.__name__]
+    return python_speech_features
+
+
+def _mel_analysis(settings: FilterAnalysis, rate: int, size: int) -> Callable[[Array], Array]:
+    library = _speech_features_library()
     high = settings.high_freq if settings.high_freq > 0 else rate / 2 + settings.high_freq
     if not settings.low_freq < high <= rate / 2:
         raise InputError(
@@ -60,7 +81,7 @@ def _mel_analysis(settings: FilterAnalysis, rate: int, size: int) -> Callable[[A
             [np.interp(np.arange(size // 2 + 1), edges[i : i + 3], [0, 1, 0]) for i in range(count)]
         )
     else:
-        filters = get_filterbanks(count, size, rate, settings.low_freq, high)
+        filters = library.get_filterbanks(count, size, rate, settings.low_freq, high)
     if not filters.any(axis=1).all():
         raise InputError(
             f"{count} filters are too narrow for these frames. Ask for fewer, or for longer frames."
@@ -68,9 +89,8 @@ def _mel_analysis(settings: FilterAnalysis, rate: int, size: int) -> Callable[[A
     bank = (np.vstack([np.ones(size // 2 + 1), filters]) / size).astype(np.float32)
     to_cepstra = np.zeros((count + 1, settings.num_ceps + 1), np.float32)
     to_cepstra[0, 0] = 1
-    to_cepstra[1:, 1:] = lifter(scipy.fft.dct(np.eye(count), norm="ortho"), _LIFTER)[
-        :, 1 : settings.num_ceps + 1
-    ]
+    cosines = np.cos(np.pi / count * np.outer(np.arange(count) + 0.5, np.arange(settings.num_ceps + 1)))
+    to_cepstra[1:, 1:] = library.lifter(np.sqrt(2 / count) * cosines, _LIFTER)[:, 1:]
     # A filter covers few bins, so each run of filters multiplies only its own part of the spectrum.
     runs = []
     for run in blocks(count, 12):
@@ -83,7 +103,7 @@ def _mel_analysis(settings: FilterAnalysis, rate: int, size: int) -> Callable[[A
         energies[0] = power @ bank[0]
         for rows, bins, weights in runs:
             np.matmul(weights, power.T[bins], out=energies[rows])
-        return np.asarray(np.log(np.maximum(energies, _TINY, out=energies), out=energies).T @ to_cepstra)
+        return np.asarray(np.log(np.add(energies, _TINY, out=energies), out=energies).T @ to_cepstra)
 
     return analyse
 
@@ -148,6 +168,8 @@ def _pitch_analysis(rate: int, size: int) -> Callable[[Array], Array]:
 @cache
 def _analysis(settings: Analysis, rate: int) -> tuple[Array, int, Callable[[Array], Array]]:
     width = int(settings.frame_length * rate / 1000 + 0.5)
+    if settings.frame_shift > settings.frame_length:
+        raise InputError("The frame shift is longer than the frames, which would skip speech. Shorten it.")
     if isinstance(settings, PredictionAnalysis):
         order = settings.lpc_order or rate // 1000 + 4
         size = _fft_length(width + order)  # so that lags do not wrap round
@@ -163,14 +185,6 @@ def _analysis(settings: Analysis, rate: int) -> tuple[Array, int, Callable[[Arra
     return window, size, lambda power: np.hstack([cepstra(power), pitch(power)])
 
 
-def _library_spectra(signal: Array, step: int, window: Array, size: int) -> Array:
-    magnitudes: Array = np.abs(
-        scipy.fft.rfft(sliding_window_view(signal, len(window))[::step] * window, size)
-    )
-    magnitudes *= magnitudes
-    return magnitudes
-
-
 class Cepstra:
     """Takes one utterance's samples in blocks of any size, and gives frames of [log energy, c1, c2, ...],
     followed on request by log pitch and voicing.
@@ -181,12 +195,8 @@ class Cepstra:
 
     def __init__(self, settings: Analysis, rate: int, bulk: bool = False) -> None:
         self._window, self._size, self._analyse = _analysis(settings, rate)
-        self._step = int(rate * FRAME_SECONDS + 0.5)
-        self._spectra = _library_spectra
-        if bulk:
-            from sv_tools.acoustic.spectra import power_spectra
-
-            self._spectra = power_spectra
+        self._step = int(rate * settings.frame_shift / 1000 + 0.5)
+        self._bulk = bulk
         self._pending: Array = np.zeros(0, np.float32)
         self._previous = np.float32(0)
         self._done = [np.zeros((0, settings.num_ceps + 1 + 2 * settings.pitch), np.float32)]
@@ -205,7 +215,8 @@ class Cepstra:
     def _frame(self, signal: Array) -> int:
         if len(signal) < len(self._window):
             return 0
-        self._done.append(self._analyse(self._spectra(signal, self._step, self._window, self._size)))
+        power = frame_spectra(signal, self._step, self._window, self._size, self._size // 2 + 1, self._bulk)
+        self._done.append(self._analyse(power))
         return len(self._done[-1])
 
     def finish(self) -> Array:

@@ -8,13 +8,14 @@ import numpy as np
 from sv_tools.acoustic.speech import detect_speech, speech_marks
 from sv_tools.arrays import Array, digest, offsets_of
 
-FRAME_SECONDS = 0.01
+FRAME_SECONDS = 0.01  # from one frame to the next, unless a front end says otherwise
 
 
 @dataclass(frozen=True)
 class FeatureLayout:
     """What a frame holds, which frames are kept, and how they are normalised."""
 
+    frame_shift: float  # milliseconds
     num_ceps: int
     energy: bool
     deltas: int
@@ -36,6 +37,7 @@ class Utterance:
 class SideFeatures:
     utterances: list[Utterance]
     digest: int  # of the content: it orders sides, so that no result depends on their names
+    shift: float = FRAME_SECONDS
 
     def speech_frames(self) -> Array:
         parts = [
@@ -48,12 +50,12 @@ class SideFeatures:
         spans = []
         for utterance in self.utterances:
             speech = np.ones(len(utterance.frames), bool) if utterance.speech is None else utterance.speech
-            spans.append(utterance.start + FRAME_SECONDS * np.column_stack(speech_marks(speech)))
+            spans.append(utterance.start + self.shift * np.column_stack(speech_marks(speech, self.shift)))
         return np.concatenate(spans)
 
     @property
     def seconds(self) -> float:
-        return FRAME_SECONDS * sum(
+        return self.shift * sum(
             len(u.frames) if u.speech is None else int(u.speech.sum()) for u in self.utterances
         )
 
@@ -116,4 +118,5 @@ def side_features(settings: FeatureLayout, cepstra: Sequence[Utterance], content
             frames *= np.where(cepstral, 1 / np.sqrt(np.maximum(share @ (centred * centred), 1e-10)), 1)
     marks = np.split(speech, cuts[1:-1]) if settings.speech == "mark" else [None] * len(cepstra)
     pieces = zip(cepstra, np.split(frames, cuts[1:-1]), marks, strict=True)
-    return SideFeatures([Utterance(raw.start, kept, marked) for raw, kept, marked in pieces], content)
+    utterances = [Utterance(raw.start, kept, marked) for raw, kept, marked in pieces]
+    return SideFeatures(utterances, content, settings.frame_shift / 1000)

@@ -13,7 +13,7 @@ from sv_tools.arrays import Array, Arrays, blocks
 _BLOCK = 1024
 _NEGLIGIBLE = -30.0  # log posteriors are cut here, since denormal numbers are slow
 _MIN_FRAMES = 5.0  # a Gaussian with less keeps its mean and variance
-_FRAMES_A_GAUSSIAN = 1000
+_FRAMES_A_GAUSSIAN = 300
 _PASSES, _FINAL_PASSES = 4, 6
 
 
@@ -35,6 +35,7 @@ class Gmm:
     weights: Array  # (C,)
     means: Array  # (C, D)
     variances: Array  # (C, D)
+    sharpness: float = 1.0  # a frame's posteriors are raised to this power, and normalised
 
     def __getitem__(self, index: int | Array) -> "Gmm":
         return Gmm(self.weights[index], self.means[index], self.variances[index])
@@ -57,10 +58,10 @@ class Gmm:
 
     def _unnormalised(self, expanded: Array) -> tuple[Array, Array]:
         """Each frame's joint densities over its highest, (C, T), and the log of that highest, (T,)."""
-        joint = self.linear @ expanded.T
+        joint = (self.linear * np.float32(self.sharpness)) @ expanded.T
         best = joint.max(axis=0)
         joint -= best
-        np.maximum(joint, np.float32(_NEGLIGIBLE), out=joint)
+        np.maximum(joint, np.full_like(best, _NEGLIGIBLE), out=joint)  # twice as fast as with a scalar
         return np.exp(joint, out=joint), best
 
     def log_likelihood(self, frames: Array) -> float:

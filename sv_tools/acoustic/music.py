@@ -5,8 +5,8 @@ tones hold theirs. Dense music holds less, but unlike speech it has no dips betw
 """
 
 import numpy as np
-import scipy.fft
 
+from sv_tools.acoustic.fourier import frame_spectra
 from sv_tools.arrays import Array, Arrays, blocks, joined, runs
 
 FRAME_SECONDS = 0.064
@@ -20,6 +20,7 @@ _LONG_NOTES, _LONG_BEGINS, _LONG_GOES_ON = (4, 5, 6), 0.2, 0.08
 _DENSE_BEGINS, _DENSE_SWING = 0.13, 0.5  # the swing is a deviation of log energy
 _TONE_BINS, _TONE_SHARE = 10, 0.995
 _MEDIAN_FRAMES = 128
+_BLOCK = 272  # frames
 _MARGIN = 6  # frames
 
 
@@ -44,8 +45,8 @@ def _held(fine: Array, squares: Array, lags: tuple[int, ...]) -> Array:
 class MusicDetector:
     """Takes a recording's samples in blocks of any size."""
 
-    def __init__(self, rate: int) -> None:
-        self._width = round(rate * FRAME_SECONDS)
+    def __init__(self, rate: int, bulk: bool = False) -> None:
+        self._width, self._bulk = round(rate * FRAME_SECONDS), bulk
         self._window = np.hanning(self._width).astype(np.float32)
         bins = np.arange(self._width // 2 + 1)[_BINS]
         self._bins = bins[: len(bins) // _GROUP * _GROUP]
@@ -56,24 +57,22 @@ class MusicDetector:
     def feed(self, samples: Array) -> None:
         signal = np.concatenate([self._pending, samples]) if len(self._pending) else samples
         count = len(signal) // self._width
-        frames = signal[: count * self._width].reshape(count, self._width)
         self._pending = signal[count * self._width :]
-        self._measured += [self._measure(frames[part]) for part in blocks(count, 256)]
+        for part in blocks(count * self._width, _BLOCK * self._width):
+            self._measured.append(self._measure(signal[part]))
 
-    def _measure(self, frames: Array) -> Arrays:
-        spectra = scipy.fft.rfft(frames * self._window, overwrite_x=True)
-        squares = np.square(spectra[:, self._bins[0] : self._bins[-1] + 1].view(np.float32)).ravel()
-        power = (squares[::2] + squares[1::2]).reshape(len(frames), -1)
-        power *= self._tilt
-        groups = np.sqrt(np.sqrt(power)).reshape(-1, _GROUP)
-        groups -= groups @ np.full((_GROUP, _GROUP), 1 / _GROUP, np.float32)
-        energy = power @ np.ones(power.shape[1], np.float32) + 1
+    def _measure(self, signal: Array) -> Arrays:
+        spectra = frame_spectra(signal, self._width, self._window, self._width, self._bins[-1] + 1, self._bulk)
+        power = np.multiply(spectra.T[self._bins[0] :], self._tilt[:, None], order="C")  # bins × frames
+        groups = np.sqrt(np.sqrt(power)).reshape(-1, _GROUP, len(spectra))
+        groups -= groups.sum(axis=1, keepdims=True) / _GROUP
+        energy = power.sum(axis=0) + 1
         # A tone or two lie in a few bins. Most frames of speech spread too evenly to need sorting.
-        is_tone = np.vecdot(power, power) > 1.4 / _TONE_BINS * energy**2
-        strongest = np.sort(power[is_tone], axis=1)[:, -_TONE_BINS:]
+        is_tone = np.einsum("bf,bf->f", power, power) > 1.4 / _TONE_BINS * energy**2
+        strongest = np.sort(power.T[is_tone], axis=1)[:, -_TONE_BINS:]
         is_tone[is_tone] = strongest.sum(axis=1) > _TONE_SHARE * energy[is_tone]
         return {
-            "fine structure": groups.reshape(len(frames), -1),
+            "fine structure": np.ascontiguousarray(groups.reshape(-1, len(spectra)).T),
             "log energy": np.log(energy),
             "is tone": is_tone,
         }
@@ -100,9 +99,9 @@ class MusicDetector:
         return _widened(music, _MARGIN) | _widened(measured["is tone"], 1)
 
 
-def music_frames(is_music: Array, start: float, count: int) -> Array | None:
-    """A detector's result for `count` frames of 10 ms from `start` seconds; None if there is no music."""
+def music_frames(is_music: Array, start: float, count: int, shift: float = 0.01) -> Array | None:
+    """A detector's result for `count` frames, `shift` seconds apart from `start`; None if there is no music."""
     if not is_music.any():
         return None
-    places = ((start + 0.01 * np.arange(1, count + 1)) / FRAME_SECONDS).astype(int)
+    places = ((start + shift * np.arange(1, count + 1)) / FRAME_SECONDS).astype(int)
     return np.asarray(is_music[places.clip(max=len(is_music) - 1)])

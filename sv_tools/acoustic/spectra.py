@@ -2,7 +2,7 @@
 
 Cutting, windowing, a library FFT and squaring are four passes, and most of a front end's time. Here each
 vector instruction carries one step of several frames' transforms, from window to power, in half that time.
-It costs numba's start-up, so small jobs use scipy instead.
+It costs numba's start-up, so small jobs use numpy instead.
 """
 
 from functools import cache
@@ -12,75 +12,100 @@ import numpy as np
 from sv_tools.arrays import Array
 from sv_tools.jit import compiled
 
-_LANES = 128
-
-
-@compiled
-def _butterflies(work: Array, first: int, second: int, cosine: float, sine: float, lanes: int) -> None:
-    # A point is its real lanes, then its imaginary ones. Unsigned indices spare numba its check for negative
-    # ones.
-    a, b, imaginary = np.uint64(first * 2 * _LANES), np.uint64(second * 2 * _LANES), np.uint64(_LANES)
-    for lane in range(np.uint64(lanes)):
-        x, y = work[a + lane], work[a + imaginary + lane]
-        u, v = work[b + lane], work[b + imaginary + lane]
-        u, v = u * cosine + v * sine, v * cosine - u * sine
-        work[a + lane], work[a + imaginary + lane] = x + u, y + v
-        work[b + lane], work[b + imaginary + lane] = x - u, y - v
+_LANES = 136  # not a power of two, whose rows would collide in the cache
+_NEAR = 16  # points that fit the fastest cache
 
 
 @compiled
 def _power(
-    signal: Array, step: int, window: Array, reversal: Array, cosines: Array, sines: Array, out: Array
+    signal: Array,
+    step: int,
+    window: Array,
+    reversal: Array,
+    butterflies: Array,
+    cosines: Array,
+    sines: Array,
+    columns: Array,
+    work: Array,
+    out: Array,
 ) -> None:
-    """Even and odd samples are the two parts of a complex transform of half the length."""
-    half, count = len(reversal), out.shape[1]
-    work = np.zeros(half * 2 * _LANES, np.float32)
-    rows = work.reshape(2 * half, _LANES)
+    """Even and odd samples are the two parts of a complex transform of half the length.
+
+    A point of `work` is its real lanes, then its imaginary ones. `columns` (step, lanes and a few) takes the
+    signal a column a step, so that one sample of all frames lies in a row. Unsigned indices spare numba its
+    check for negative ones.
+    """
+    half, count, imaginary = len(reversal), out.shape[1], np.uint64(_LANES)
     for first in range(0, count, _LANES):
-        lanes = min(_LANES, count - first)
-        for sample in range(2 * half):
-            row = rows[2 * reversal[sample >> 1] + (sample & 1)]
-            if sample < len(window):
-                weight, place = window[sample], np.uint64(first * step + sample)
-                for lane in range(np.uint64(lanes)):
-                    row[lane] = signal[place + lane * np.uint64(step)] * weight
+        lanes = np.uint64(min(_LANES, count - first))
+        for column in range(np.uint64(columns.shape[1])):
+            start = (first + np.int64(column)) * step
+            for sample in range(np.uint64(max(min(step, len(signal) - start), 0))):
+                columns[sample, column] = signal[np.uint64(start) + sample]
+        for at in range(2 * half):
+            place = np.uint64((2 * reversal[at >> 1] + (at & 1)) * _LANES)
+            if at < len(window):
+                row, later, weight = np.uint64(at % step), np.uint64(at // step), window[at]
+                for lane in range(lanes):
+                    work[place + lane] = columns[row, later + lane] * weight
             else:
-                row[:] = 0
-        span = 1
-        while span < half:
-            for start in range(0, half, 2 * span):
-                for k in range(span):
-                    turn = k * (half // span)
-                    _butterflies(work, start + k, start + k + span, cosines[turn], sines[turn], lanes)
-            span *= 2
-        for k in range(half + 1):
-            a, b = 2 * (k % half), 2 * ((half - k) % half)
-            x, y, u, v, power = rows[a], rows[a + 1], rows[b], rows[b + 1], out[k, first:]
+                for lane in range(lanes):
+                    work[place + lane] = 0
+        for number in range(len(butterflies)):
+            a, b, turn = butterflies[number, 0], butterflies[number, 1], butterflies[number, 2]
+            cosine, sine = cosines[turn], sines[turn]
+            for lane in range(lanes):
+                x, y = work[a + lane], work[a + imaginary + lane]
+                u, v = work[b + lane], work[b + imaginary + lane]
+                u, v = u * cosine + v * sine, v * cosine - u * sine
+                work[a + lane], work[a + imaginary + lane] = x + u, y + v
+                work[b + lane], work[b + imaginary + lane] = x - u, y - v
+        for k in range(len(out)):
+            a, b = np.uint64(2 * _LANES * (k % half)), np.uint64(2 * _LANES * ((half - k) % half))
             cosine, sine = cosines[k], sines[k]
-            for lane in range(np.uint64(lanes)):
-                odd_real, odd_imaginary = y[lane] + v[lane], u[lane] - x[lane]
-                real = x[lane] + u[lane] + odd_real * cosine + odd_imaginary * sine
-                imaginary = y[lane] - v[lane] + odd_imaginary * cosine - odd_real * sine
-                power[lane] = (real * real + imaginary * imaginary) * np.float32(0.25)
+            for lane in range(lanes):
+                x, y = work[a + lane], work[a + imaginary + lane]
+                u, v = work[b + lane], work[b + imaginary + lane]
+                real = x + u + (y + v) * cosine + (u - x) * sine
+                other = y - v + (u - x) * cosine - (y + v) * sine
+                out[k, np.uint64(first) + lane] = (real * real + other * other) * np.float32(0.25)
+
+
+def _butterflies(half: int) -> Array:
+    """Rows of two points' places in `work` and their angle's number. The early stages are done for each run of
+    neighbouring points, and the late ones for each set of distant points, while those are in the cache."""
+    spans = [1 << stage for stage in range(half.bit_length() - 1)]
+    pairs = [(point, span) for span in spans for point in range(half) if not point & span]
+    pairs.sort(key=lambda pair: (0, pair[0] // _NEAR) if pair[1] < _NEAR else (1, pair[0] % _NEAR))
+    return np.array(
+        [(2 * _LANES * point, 2 * _LANES * (point + span), point % span * half // span) for point, span in pairs],
+        np.uint64,
+    )
 
 
 @cache
-def _tables(size: int) -> tuple[Array, Array, Array]:
-    """The bit-reversed order of size / 2 points, and cos and sin of 2πk / size for k up to size / 2."""
+def _tables(size: int) -> tuple[Array, Array, Array, Array]:
+    """The bit-reversed order of size / 2 points, their butterflies, and cos and sin of 2πk / size for k up to size / 2."""
     reversal = np.zeros(1, np.int64)
     while len(reversal) < size // 2:
         reversal = np.concatenate([2 * reversal, 2 * reversal + 1])
     angles = 2 * np.pi * np.arange(size // 2 + 1) / size
-    return reversal, np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)
+    return reversal, _butterflies(size // 2), np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)
 
 
-def power_spectra(signal: Array, step: int, window: Array, size: int) -> Array:
-    """(frames, size / 2 + 1): |rfft(frame × window, size)|² for each whole frame of a signal (samples,).
+def _aligned(length: int) -> Array:
+    """An empty array that begins on a cache line. Vectors that straddle two take half as long again."""
+    spare = np.empty(length + 16, np.float32)
+    return spare[-spare.ctypes.data % 64 // 4 :][:length]
+
+
+def power_spectra(signal: Array, step: int, window: Array, size: int, bins: int) -> Array:
+    """(frames, bins): the lowest bins of |rfft(frame × window, size)|² for each whole frame of a signal (samples,).
 
     Frames are as long as the window, and `step` samples apart. `size` is a power of two.
     """
     frames = max((len(signal) - len(window)) // step + 1, 0)
-    power = np.empty((size // 2 + 1, frames), np.float32)
-    reversal, cosines, sines = _tables(size)
-    _power(signal, step, window, reversal, cosines, sines, power)
+    power = _aligned(bins * frames).reshape(bins, frames)
+    columns = np.empty((step, _LANES + (len(window) - 1) // step), np.float32)
+    _power(signal, step, window, *_tables(size), columns, _aligned(size * _LANES), power)
     return power.T

@@ -7,6 +7,7 @@ from sv_tools.arrays import Array, runs
 _DECIBEL = np.log(10) / 10
 _DIGITAL_SILENCE = 0.0  # below the rounding noise of 16-bit audio
 _LOUD_FRAMES = 200
+_BRIDGE_SECONDS, _MARGIN_SECONDS = 0.3, 0.05
 
 
 def _levels(energy: Array) -> tuple[float, float] | None:
@@ -43,9 +44,10 @@ def detect_crosstalk(near: Array, other: Array) -> Array:
     return crosstalk
 
 
-def speech_marks(speech: Array, bridge: int = 30, margin: int = 5) -> tuple[Array, Array]:
+def speech_marks(speech: Array, shift: float) -> tuple[Array, Array]:
     """First and last-plus-one frames of stretches of speech, joined across gaps as short as a stop
-    closure."""
+    closure. Frames are `shift` seconds apart."""
+    bridge, margin = round(_BRIDGE_SECONDS / shift), round(_MARGIN_SECONDS / shift)
     starts, ends = runs(speech)
     if not len(starts):
         return starts, ends

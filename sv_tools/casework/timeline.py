@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from sv_tools.acoustic.features import FRAME_SECONDS, SideFeatures, Utterance
+from sv_tools.acoustic.features import SideFeatures, Utterance
 from sv_tools.casework.deployed import DeployedStream
 from sv_tools.casework.weighing import Questioned, Weighed
 from sv_tools.formats.case_files import CaseFiles
@@ -56,11 +56,11 @@ def _equal_in_speech(features: SideFeatures) -> list[Span]:
 def _features_in(features: SideFeatures, span: Span) -> SideFeatures:
     utterances = []
     for utterance in features.utterances:
-        first, last = (max(round((time - utterance.start) / FRAME_SECONDS), 0) for time in span)
+        first, last = (max(round((time - utterance.start) / features.shift), 0) for time in span)
         speech = None if utterance.speech is None else utterance.speech[first:last]
-        start = utterance.start + first * FRAME_SECONDS
+        start = utterance.start + first * features.shift
         utterances.append(Utterance(start, utterance.frames[first:last], speech))
-    return SideFeatures(utterances, features.digest)
+    return replace(features, utterances=utterances)
 
 
 def _part_of(questioned: Questioned, marked: dict[str, SideFeatures], span: Span) -> Sample:

@@ -29,7 +29,7 @@ class FeatureSet:
 
 
 def write_shard(
-    folder: Path, shard: int, sides: Iterable[tuple[str, tuple[list[str], SideFeatures]]]
+    folder: Path, shard: int, sides: Iterable[tuple[str, tuple[list[str], SideFeatures]]], compress: bool
 ) -> Arrays:
     """Store sides, each with its utterances' names, one at a time. Returns their part of the index."""
     index: dict[str, list[Any]] = defaultdict(list)
@@ -50,7 +50,7 @@ def write_shard(
                 marks.extend([] if utterance.speech is None else [(name, utterance.speech)])
                 yield name, utterance.frames
 
-    offsets = kaldi.write_archive(folder / f"feats.{shard}.ark", entries())
+    offsets = kaldi.write_archive(folder / f"feats.{shard}.ark", entries(), compress=compress)
     vad_offsets = kaldi.write_archive(folder / f"vad.{shard}.ark", marks) if marks else offsets[:0]
     arrays = {name: np.array(values) for name, values in index.items()}
     return arrays | {"shards": np.full(len(offsets), shard), "offsets": offsets, "vad_offsets": vad_offsets}
@@ -71,7 +71,7 @@ def script_files(output: Path, index: Arrays) -> dict[str, str]:
 
 
 def _stored(path: Path) -> FeatureSet:
-    store.read_record(path, "features")
+    shift = store.read_record(path, "features").chain[0]["frame_shift"] / 1000
     index = store.load_arrays(path)
     firsts = offsets_of(index["sizes"])
 
@@ -86,7 +86,7 @@ def _stored(path: Path) -> FeatureSet:
 
     def read(side: int) -> SideFeatures:
         return SideFeatures(
-            [utterance(at) for at in range(firsts[side], firsts[side + 1])], int(index["digests"][side])
+            [utterance(at) for at in range(firsts[side], firsts[side + 1])], int(index["digests"][side]), shift
         )
 
     return FeatureSet(index["sides"].tolist(), read, index["digests"], index.get("origins"))

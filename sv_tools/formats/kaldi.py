@@ -1,6 +1,7 @@
 """Kaldi archives and script files, through kaldi-native-io."""
 
 import re
+import struct
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -9,6 +10,9 @@ import numpy as np
 from sv_tools.arrays import Array
 from sv_tools.errors import InputError
 from sv_tools.formats import texts
+
+_COMPRESSED_HEAD = struct.Struct("<xffii")  # a space; the least value and the range; rows and columns
+_LEVELS = 65535
 
 
 def is_specifier(name: str) -> bool:
@@ -93,34 +97,42 @@ def read_own(archive: Path, offset: int) -> Array:
     """An entry that `write_archive` stored. Its form is known, so it is read with no copy on the way."""
     with archive.open("rb") as file:
         file.seek(offset + 2)
-        shape = [
-            int.from_bytes(file.read(5)[1:], "little") for _ in range(2 if file.read(3) == b"FM " else 1)
-        ]
-        values = np.empty(shape, "<f4")
-        file.readinto(values.reshape(-1).data)
+        if (kind := file.read(3)) != b"CM2":
+            shape = [int.from_bytes(file.read(5)[1:], "little") for _ in range(2 if kind == b"FM " else 1)]
+            values = np.empty(shape, "<f4")
+            file.readinto(values.reshape(-1).data)
+            return values
+        least, span, *shape = _COMPRESSED_HEAD.unpack(file.read(_COMPRESSED_HEAD.size))
+        levels = np.empty(shape, "<u2")
+        file.readinto(levels.reshape(-1).data)
+    values = levels.astype(np.float32)
+    values *= np.float32(span / _LEVELS)
+    values += np.float32(least)
     return values
 
 
-def _encoded(key: str, values: Array) -> tuple[bytes, Array]:
-    """A binary archive entry: its head, and its values."""
+def _encoded(values: Array, compress: bool) -> tuple[bytes, Array]:
+    """A binary archive entry's head, and its values."""
+    if compress and values.size and (span := values.max() - (least := values.min())):
+        levels = values * np.float32(_LEVELS / span)
+        levels += np.float32(0.499 - least * _LEVELS / span)
+        return b"CM2" + _COMPRESSED_HEAD.pack(least, span, *values.shape), levels.astype("<u2", order="C")
     shape = values.shape if values.size else (0,) * values.ndim
     sizes = b"".join(b"\4" + size.to_bytes(4, "little") for size in shape)
-    return key.encode() + (b" \0BFV " if values.ndim == 1 else b" \0BFM ") + sizes, np.ascontiguousarray(
-        values, "<f4"
-    )
+    return (b"FV " if values.ndim == 1 else b"FM ") + sizes, np.ascontiguousarray(values, "<f4")
 
 
-def write_archive(path: Path, entries: Iterable[tuple[str, Array]]) -> Array:
-    """Write a binary archive, and return each entry's offset.
+def write_archive(path: Path, entries: Iterable[tuple[str, Array]], *, compress: bool = False) -> Array:
+    """Write a binary archive, and return each entry's offset. Compressed matrices have 16 bits a value.
 
     Python's own file object reports a full disk, which the library's writer can miss on closing.
     """
     offsets = []
     with path.open("wb") as archive:
         for key, values in entries:
-            head, body = _encoded(key, values)
+            head, body = _encoded(values, compress)
             offsets.append(archive.tell() + len(key.encode()) + 1)
-            archive.write(head)
+            archive.write(key.encode() + b" \0B" + head)
             archive.write(body.reshape(-1).data)
     return np.array(offsets, dtype=np.int64)
 

@@ -7,6 +7,13 @@ from typing import Any
 
 _READ_AUDIO = ("extract-mfcc", "extract-lpcc", "phone-decode", "clean-phones")
 
+# Options that came later than their stages, with the values that earlier outputs were made with.
+_ADDED_TO_CHAINS = {
+    "extract-mfcc": {"frame_shift": 10.0},
+    "extract-lpcc": {"frame_shift": 10.0},
+    "expand-gmm": {"sharpness": 1.0},
+}
+
 
 def _hashed(words: list[str] | None) -> list[int] | None:
     from sv_tools.tokens.ngrams import hashed_list
@@ -15,6 +22,7 @@ def _hashed(words: list[str] | None) -> list[int] | None:
 
 
 def migrate_record(stored: dict[str, Any]) -> None:
+    stored["chain"] = [_ADDED_TO_CHAINS.get(link["stage"], {}) | link for link in stored["chain"]]
     if stored["format"] < 3:  # music passed for speech, and line breaks were counted, and words were listed
         if stored["stage"] in _READ_AUDIO:
             stored["settings"]["keep_music"] = True

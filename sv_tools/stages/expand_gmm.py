@@ -1,7 +1,7 @@
 """expand-gmm."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,6 +24,9 @@ class ExpandGmm(SideStage):
 
     relevance: float = option(8.0, "Frames' worth of prior in MAP adaptation.", low=0.001)
     variances: float = option(0.7, "Weight of the adapted variances, beside the means.", low=0)
+    sharpness: float = option(
+        1.0, "Raise posteriors to this power; under 1, a frame is shared among more Gaussians.", low=0.05, high=1
+    )
 
     def files_read(self) -> tuple[str, ...]:
         return FEATURE_FILES
@@ -34,6 +37,7 @@ class ExpandGmm(SideStage):
         from sv_tools.stages.common.mixtures import require_same_width
 
         (gmm,) = read_gmms(model, "gmm").values()
+        gmm = replace(gmm, sharpness=self.sharpness)
 
         def expand(frames: "Array") -> "Arrays":
             require_same_width(gmm, frames, model)

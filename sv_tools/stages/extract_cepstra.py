@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_NOT_IN_CHAIN = ("channel", "max_rate", "keep_music")
+_NOT_IN_CHAIN = ("channel", "max_rate", "keep_music", "compress")
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,8 @@ class ExtractCepstra(SideStage, AudioInput):
         None, "Resample to this; auto gives 16000 or 8000, as the data allow.", low=2000, high=192000
     )
     max_rate: int = option(16000, "The highest rate that auto may choose.", low=8000, high=16000)
-    frame_length: float = option(25.0, "Window in milliseconds. Frames start every 10 ms.", low=10, high=100)
+    frame_length: float = option(25.0, "Window in milliseconds.", low=10, high=100)
+    frame_shift: float = option(10.0, "Milliseconds from one frame to the next.", low=10, high=50)
     num_ceps: int = option(19, "Cepstral coefficients, not counting energy.", low=1, high=100)
     energy: bool = option(False, "Put log energy before the cepstra.")
     pitch: bool = option(False, "Add log pitch, voicing and their deltas, not normalised. Use 40 ms frames.")
@@ -62,6 +63,7 @@ class ExtractCepstra(SideStage, AudioInput):
     normalise: str = option(
         "mean-variance", "Over each side's speech.", among=("mean-variance", "mean", "none")
     )
+    compress: bool = option(False, "Store 16 bits a value, as one of Kaldi's compressed matrices.")
 
     def analysis(self) -> "Analysis":
         raise NotImplementedError
@@ -97,7 +99,7 @@ class ExtractCepstra(SideStage, AudioInput):
         def extract(places: Sequence[int], folder: Path, number: int) -> "Arrays":
             extracted = each_checked(lambda place: sides_of(self, rate, recordings[place]), places)
             index = features.write_shard(
-                folder, number, (side for sides in extracted for side in sides.items())
+                folder, number, (side for sides in extracted for side in sides.items()), self.compress
             )
             origins = [
                 digest(f"{method} {keys[place]} {side}".encode())

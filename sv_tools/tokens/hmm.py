@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sv_tools.acoustic.features import FRAME_SECONDS, SideFeatures
+from sv_tools.acoustic.features import SideFeatures
 from sv_tools.acoustic.gmm import Gmm, with_squares
 from sv_tools.arrays import Array, blocks
 from sv_tools.tokens.viterbi import advance_loop, trace_loop
@@ -108,6 +108,6 @@ class Recogniser:
             path = hmm.decode(frames, self.penalty if penalty is None else penalty)
             first_frames = path.first_frames[:, 0]
             phones.append(path.phones)
-            starts.append((utterance.start + first_frames * FRAME_SECONDS).round(3))
-            durations.append((np.diff(first_frames, append=len(frames)) * FRAME_SECONDS).round(3))
+            starts.append((utterance.start + first_frames * side.shift).round(3))
+            durations.append((np.diff(first_frames, append=len(frames)) * side.shift).round(3))
         return TimedPhones(np.concatenate(phones), np.concatenate(starts), np.concatenate(durations))

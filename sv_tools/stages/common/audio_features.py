@@ -22,6 +22,10 @@ from sv_tools.formats.recordings import Recording, Segment, cut
 from sv_tools.stages.extract_cepstra import ExtractCepstra, ExtractMfcc
 
 _CHECKED = 61  # one sample in so many tells recordings apart
+# Where recordings hold music, by their keys and rates. A system's front ends all ask, and it is a third of
+# their work.
+_MUSIC: dict[tuple[int, int], Array] = {}
+_MOST_REMEMBERED = 20_000
 
 
 def recording_key(recording: Recording) -> int:
@@ -72,11 +76,13 @@ class _Analysed:
 def _analysed(front_end: ExtractCepstra, rate: int, recording: Recording) -> _Analysed:
     source, segments, analysis = recording.source, recording.segments, front_end.analysis()
     begun: dict[int, Cepstra] = defaultdict(lambda: Cepstra(analysis, rate, recording.bulk))
-    finished, checksums, detector = {}, [0] * len(segments), MusicDetector(rate)
+    finished, checksums, detector = {}, [0] * len(segments), MusicDetector(rate, recording.bulk)
+    music_key = recording_key(recording), rate
+    music = np.zeros(0, bool) if front_end.keep_music or front_end.speech == "all" else _MUSIC.get(music_key)
 
     def heard_for_music(blocks: Iterator[Array]) -> Iterator[Array]:
         for block in blocks:
-            if not front_end.keep_music and front_end.speech != "all":
+            if music is None:
                 detector.feed(block)
             yield block
 
@@ -91,7 +97,11 @@ def _analysed(front_end: ExtractCepstra, rate: int, recording: Recording) -> _An
                 begun[number].feed(samples)
                 checksums[number] = zlib.crc32(samples[::_CHECKED].tobytes(), checksums[number])
     cepstra = [finished[number] for number in range(len(segments))]
-    return _Analysed(cepstra, checksums, detector.finish(), channels)
+    if music is None:
+        music = detector.finish()
+        if len(_MUSIC) < _MOST_REMEMBERED:
+            _MUSIC[music_key] = music if music.any() else np.zeros(0, bool)
+    return _Analysed(cepstra, checksums, music, channels)
 
 
 def _frame_energies(source: Source, rate: int) -> Array:
@@ -112,14 +122,15 @@ def _raw_utterances(
     front_end: ExtractCepstra, rate: int, recording: Recording
 ) -> list[tuple[Utterance, bytes]]:
     """For each segment, its cepstra with marks of crosstalk and music, and what tells its content apart."""
-    analysed, utterances = _analysed(front_end, rate, recording), []
+    analysed, utterances, shift = _analysed(front_end, rate, recording), [], front_end.frame_shift / 1000
     crosstalk = _crosstalk(recording, rate, analysed.channels) if front_end.crosstalk else np.zeros(0, bool)
     for segment, frames, checksum in zip(
         recording.segments, analysed.cepstra, analysed.checksums, strict=True
     ):
-        overheard = crosstalk[round(segment.start / FRAME_SECONDS) :][: len(frames)]
+        places = round(segment.start / FRAME_SECONDS) + (np.arange(len(frames)) * (shift / FRAME_SECONDS)).astype(int)
+        overheard = crosstalk[places[places < len(crosstalk)]]
         clear = ~np.pad(overheard, (0, len(frames) - len(overheard))) if len(overheard) else None
-        music = music_frames(analysed.music, segment.start, len(frames))
+        music = music_frames(analysed.music, segment.start, len(frames), shift)
         utterances.append(
             (Utterance(segment.start, frames, clear, music), b"%d %d," % (len(frames), checksum))
         )
@@ -146,14 +157,14 @@ def sides_of(
 
 def joined_side(front_end: ExtractCepstra, rate: int, pieces: Sequence[Recording]) -> SideFeatures:
     """The features of one side that lies in several files, one after another."""
-    raw, elapsed = [], 0.0
+    raw, elapsed, shift = [], 0.0, front_end.frame_shift / 1000
     for piece in pieces:
         utterances = _raw_utterances(front_end, rate, piece)
         raw += [
             (replace(utterance, start=elapsed + utterance.start), content)
             for utterance, content in utterances
         ]
-        elapsed = max(utterance.start + FRAME_SECONDS * len(utterance.frames) for utterance, _ in raw)
+        elapsed = max(utterance.start + shift * len(utterance.frames) for utterance, _ in raw)
     return _features(front_end, raw)
 
 

@@ -15,7 +15,7 @@ from sv_tools.stages.contract import Output
 
 log = logging.getLogger(__name__)
 
-FRAMES_A_GAUSSIAN = 2000
+FRAMES_A_GAUSSIAN = 600
 _LEAST_A_GAUSSIAN = 100
 
 

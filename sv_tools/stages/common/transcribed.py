@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from sv_tools.acoustic.features import FRAME_SECONDS, Utterance
+from sv_tools.acoustic.features import Utterance
 from sv_tools.arrays import Array
 from sv_tools.errors import some
 from sv_tools.formats import words
@@ -94,14 +94,14 @@ def training_examples(
 ) -> tuple[list[training.Example], list[str]]:
     """The examples, and the utterances that are too long to be any."""
     number, genders = {phone: index for index, phone in enumerate(phones)}, data.labels("gender")
-    examples, too_long, total = [], [], 0
+    examples, too_long, total, shift = [], [], 0, front_end.frame_shift / 1000
     for side, name, utterance in _utterances(data, front_end):
         if len(utterance.frames) > _LONGEST_FRAMES:
             too_long.append(name)
         elif name in spoken and len(utterance.frames):
             assert utterance.speech is not None
             pronounced, times = spoken[name]
-            spans = None if times is None else ((times - utterance.start) / FRAME_SECONDS).round().astype(int)
+            spans = None if times is None else ((times - utterance.start) / shift).round().astype(int)
             numbered = [[number[phone] for phone in word] for word in pronounced]
             examples.append(
                 training.Example(
