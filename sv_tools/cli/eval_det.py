@@ -25,6 +25,7 @@ class Options(Evaluation):
     cost: tuple[float, ...] = option(
         (), "A further DCF setting: miss cost, false-alarm cost, target prior.", low=1e-12
     )
+    tables: Path | None = option(None, "Also write the tables to this folder, as CSV and LaTeX.")
     plot: Path | None = option(None, "Draw a figure: FILE.png, .svg or .pdf.")
     plot_kind: str = option(
         "det", "What to draw.", among=("det", "sizes", "sweep", "scores", "tippett", "calibration")
@@ -34,8 +35,9 @@ class Options(Evaluation):
 @command(Options, "TRIALS", "SCORES...")
 def main(settings: Options, trials: Path, scores: tuple[Path, ...]) -> None:
     """Later score files are compared with the first. Enrolment sizes come from `enroll` beside TRIALS."""
-    from sv_tools.evaluation.tables import all_tables, legend
+    from sv_tools.evaluation.tables import all_tables, exported_tables, legend
     from sv_tools.formats import store
+    from sv_tools.formats.exported_tables import write_tables
     from sv_tools.formats.splits import Conditions
     from sv_tools.stages.common.evaluation import evaluate_systems, read_scored_trials
 
@@ -61,6 +63,8 @@ def main(settings: Options, trials: Path, scores: tuple[Path, ...]) -> None:
             logging.getLogger(__name__).info(
                 "The plot shows enrolment size %s. Choose another with --only size=N.", size
             )
+    if settings.tables:
+        write_tables(exported_tables(results), settings.tables)
     if settings.json:
         click.echo(json.dumps(results, indent=1, ensure_ascii=False))
     else:

@@ -1,4 +1,4 @@
-"""Results as tables of text, for the terminal and the report. Nothing heavy is imported here."""
+"""Results as tables of text, for the terminal, the report and export. Nothing heavy is imported here."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -15,7 +15,7 @@ _SIZES_LEGEND = (
     "weights them by their target trials."
 )
 _SPEAKERS_LEGEND = "The speakers counted are those with a target trial."
-_NOT_MEASURED = "–"
+NOT_MEASURED = "–"
 
 
 class Table(NamedTuple):
@@ -36,7 +36,7 @@ class Table(NamedTuple):
 
 
 def _figure(value: float | None, decimals: int) -> str:
-    return _NOT_MEASURED if value is None else f"{value:.{decimals}f}"
+    return NOT_MEASURED if value is None else f"{value:.{decimals}f}"
 
 
 def _eer_interval(intervals: Mapping[str, Sequence[float]]) -> str:
@@ -92,13 +92,13 @@ def overall_table(results: Mapping[str, Summary]) -> Table:
     return _table(_titled("All trials", [_first(results)]), records, labels=1)
 
 
-def eer_table(results: Mapping[str, Summary], by: str) -> Table:
+def eer_table(results: Mapping[str, Summary], by: str, *, foot: bool = True) -> Table:
     """One line a system, and one column a group, with its speakers at the foot."""
     groups = _first(results)["by"][by]
     rows = [["system", *groups]]
     for system, result in results.items():
         rows.append([system, *(_figure(summary.get("eer"), 2) for summary in result["by"][by].values())])
-    if "speakers" in _first(results):
+    if foot and "speakers" in _first(results):
         rows.append(["(speakers)", *(str(summary["speakers"]) for summary in groups.values())])
     title = f"EER % by {'enrolment sides' if by == 'size' else by}"
     return Table(_titled(title, list(groups.values())), rows)
@@ -126,10 +126,29 @@ def _cost_table(results: Mapping[str, Summary]) -> Table:
     return _table(_titled(title, [_first(results)]), records, labels=1)
 
 
-def all_tables(results: Mapping[str, Summary]) -> list[Table]:
-    tables = [overall_table(results)]
-    tables += [_breakdown_table(results, by) for by in _first(results).get("by", {})]
-    tables.append(_cost_table(results))
+def _cost_rows(results: Mapping[str, Summary]) -> Table:
+    """The costs with one figure in each cell."""
+    records = [
+        {
+            "system": system,
+            "setting": name,
+            "miss cost": f"{cost['miss']:g}",
+            "false-alarm cost": f"{cost['false_alarm']:g}",
+            "target prior": f"{cost['prior']:g}",
+            "minDCF": f"{cost['min_dcf']:.4f}",
+            "actDCF": f"{cost['actual_dcf']:.4f}",
+        }
+        for system, result in results.items()
+        for name, cost in result["costs"].items()
+    ]
+    return _table(_titled("Costs", [_first(results)]), records, labels=2)
+
+
+def _measure_tables(results: Mapping[str, Summary]) -> list[Table]:
+    return [overall_table(results), *(_breakdown_table(results, by) for by in _first(results).get("by", {}))]
+
+
+def _paired_tables(results: Mapping[str, Summary]) -> list[Table]:
     comparisons = [
         {
             "system": system,
@@ -143,9 +162,17 @@ def all_tables(results: Mapping[str, Summary]) -> list[Table]:
         for condition, summary in _conditions(result)
         if (against := summary.get("against"))
     ]
-    if comparisons:
-        tables.append(_table(f"Paired with {next(iter(results))}", comparisons, labels=2))
-    return tables
+    return [_table(f"Paired with {next(iter(results))}", comparisons, labels=2)] if comparisons else []
+
+
+def all_tables(results: Mapping[str, Summary]) -> list[Table]:
+    return [*_measure_tables(results), _cost_table(results), *_paired_tables(results)]
+
+
+def exported_tables(results: Mapping[str, Summary]) -> list[Table]:
+    """For a paper or a notebook: the same figures, and the EERs of each breakdown side by side."""
+    eers = [eer_table(results, by, foot=False) for by in _first(results).get("by", {})]
+    return [*_measure_tables(results), *eers, _cost_rows(results), *_paired_tables(results)]
 
 
 def legend(results: Mapping[str, Summary]) -> str:
