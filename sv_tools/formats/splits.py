@@ -17,6 +17,8 @@ from sv_tools.formats.datadir import DataDir, read_data_dir
 from sv_tools.formats.layouts import ids_hold
 from sv_tools.formats.trials import read_trials
 
+DEVELOPMENT_TRIALS = "dev-trials"  # in a fixed evaluation's protocol, those that calibration learns from
+
 
 def read_enrolments(path: Path) -> pl.DataFrame:
     """Rows of line, model and side. A model's sides may be on one line or on several."""
