@@ -27,12 +27,12 @@ def problem(seed, count=500, width=60, thin=False):
 @given(st.integers(0, 100), st.booleans(), st.sampled_from([0.1, 1.0]))
 def test_all_solvers_give_liblinears_scores(seed, thin, cost):
     scores = {}
-    for solver in ("liblinear", "working-set", "gram"):
+    for solver in ("liblinear", "working-set", "gram", "coarse-gram"):
         vectors, enrolments, background = problem(seed, thin=thin)
         # The oracle is run to a tighter tolerance than ours, so that its own error does not count against us.
         with mock.patch.object(svm, "TOLERANCE", 1e-4 if solver == "liblinear" else svm.TOLERANCE):
             scores[solver] = train_svms(vectors, enrolments, background, cost, solver).scores(vectors)
-    for solver in ("working-set", "gram"):
+    for solver in ("working-set", "gram", "coarse-gram"):
         np.testing.assert_allclose(scores[solver], scores["liblinear"], atol=5e-3)
 
 
@@ -72,11 +72,37 @@ def test_non_convergence_is_never_silent(monkeypatch, caplog):
         train_svms(vectors, enrolments, background, 1)
 
 
-def test_solver_is_chosen_by_size():
+def test_solver_is_chosen_by_size_and_memory(monkeypatch):
     def chosen(sides, models):
         return svm.choose_solver(vectors_of(np.zeros((sides, 1))), models)
 
-    assert [chosen(5000, 1), chosen(5000, 300), chosen(50000, 10000)] == ["liblinear", "gram", "working-set"]
+    monkeypatch.setattr(svm, "memory_limit", lambda: 16e9)
+    assert [chosen(5000, 1), chosen(5000, 300), chosen(50000, 10000)] == ["liblinear", "gram", "coarse-gram"]
+    assert [chosen(50000, 500), chosen(80000, 10000)] == ["working-set", "working-set"]
+    monkeypatch.setattr(svm, "memory_limit", lambda: 8e9)
+    assert chosen(50000, 10000) == "working-set"
+
+
+@pytest.mark.parametrize("thin", [False, True])
+def test_coarse_gram_is_not_trusted_where_one_long_vector_makes_it_too_coarse(thin):
+    vectors, enrolments, background = problem(1, thin=thin)
+    stretched = vectors.with_matrix(vectors.matrix.copy())
+    stretched.matrix[[10]] *= 300
+    coarse, exact = (
+        train_svms(stretched.take(np.arange(500)), enrolments, background, 1, solver).scores(vectors)
+        for solver in ("coarse-gram", "gram")
+    )
+    np.testing.assert_allclose(coarse, exact, atol=5e-3)
+
+
+@given(st.integers(0, 20))
+def test_many_sparse_models_in_rounds_equal_those_on_the_gram_matrix(seed):
+    vectors, _, background = problem(seed, thin=True)
+    enrolments = [Enrolment(np.array([row])) for row in range(6)]
+    in_rounds, on_gram = (
+        train_svms(vectors, enrolments, background, 1, solver).scores(vectors) for solver in ("working-set", "gram")
+    )
+    np.testing.assert_allclose(in_rounds, on_gram, atol=5e-3)
 
 
 def test_spared_sides_are_not_impostors():
@@ -96,7 +122,7 @@ def test_sparse_gram_equals_the_dense_product(count, width, seed):
 
 
 @pytest.mark.parametrize("thin", [False, True])
-@pytest.mark.parametrize("solver", ["gram", "working-set"])
+@pytest.mark.parametrize("solver", ["gram", "working-set", "coarse-gram"])
 def test_factored_projection_equals_explicit_vectors(thin, solver):
     vectors, enrolments, background = problem(2, thin=thin)
     options = nap_of(corank=8, soft=True, centre=True, unit_length=True)

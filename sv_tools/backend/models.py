@@ -71,7 +71,7 @@ def train_svms(
         return models
     if solver == "gram":
         _ = vectors.gram
-    coefficients = svm.solve(vectors, enrolments, background, cost)
+    coefficients = svm.solve(vectors, enrolments, background, cost, coarse=solver == "coarse-gram")
     return Models(coefficients, coefficients.sum(axis=1), vectors)
 
 

@@ -7,7 +7,6 @@ from scipy import sparse
 
 from sv_tools.arrays import Array, Matrix, blocks
 
-_DENSE_SHARE = 0.08  # a column in more of the rows than this is quicker in a dense product
 _WORTH_COMPILING = 1e9  # products; scipy takes twice as long, but starts at once
 _DENSE_COEFFICIENTS = 0.04  # with a greater share not zero, a dense product is quicker
 _BLOCK_ENTRIES = 1 << 25
@@ -26,27 +25,18 @@ def squared_lengths(matrix: Matrix) -> Array:
     return np.asarray(squares.sum(axis=1), dtype=float)
 
 
+def parted(matrix: Matrix) -> Matrix:
+    """The same matrix, in the form that is quickest for `gram` and `through_weights`, which alone take it."""
+    if not sparse.issparse(matrix):
+        return matrix
+    from sv_tools.backend.parted import Parted  # loads numba
+
+    return Parted.of(matrix)
+
+
 def gram(matrix: Matrix) -> Array:
-    """(n, n): X Xᵀ for the (n, d) matrix X.
-
-    If X is sparse, its frequent columns go through a dense product, and its rare ones one by one.
-    """
-    if isinstance(matrix, np.ndarray):
-        return np.asarray(matrix @ matrix.T)
-    from sv_tools.backend.sparse_products import add_rare_products, gather_columns
-
-    count = matrix.shape[0]
-    columns = matrix.tocsc()
-    frequent = np.diff(columns.indptr) > _DENSE_SHARE * count
-    products = np.zeros((count, count), np.float32)
-    add_rare_products(
-        matrix.indptr, matrix.indices, columns.indptr, columns.indices, columns.data, frequent, products
-    )
-    chosen = np.flatnonzero(frequent)
-    for part in blocks(len(chosen), max(_BLOCK_ENTRIES // max(count, 1), 1)):
-        block = gather_columns(columns.indptr, columns.indices, columns.data, chosen[part], count)
-        products += block.T @ block
-    return products
+    """(n, n): X Xᵀ for the (n, d) matrix X."""
+    return np.asarray(matrix @ matrix.T if isinstance(matrix, np.ndarray) else parted(matrix).gram())
 
 
 def gram_operator(matrix: Matrix) -> Callable[[Array], Array]:
@@ -81,14 +71,23 @@ def through_weights(coefficients: Matrix, support: Matrix, rows: Matrix) -> Arra
 
     The weight vectors C S are dense, so they are made a block at a time.
     """
-    result = np.empty((coefficients.shape[0], rows.shape[0]), rows.dtype)
+    result = np.empty((coefficients.shape[0], rows.shape[0]), np.float32)
     weights_at_once = int(np.clip(_BLOCK_ENTRIES // max(rows.shape[1], 1), 8, 512))
     for part in blocks(len(result), weights_at_once):
+        if not (isinstance(support, np.ndarray) or sparse.issparse(support)):
+            result[part] = support.through_weights(coefficients[part], rows)
+            continue
         weights = combine(coefficients[part], support).T
         if sparse.issparse(rows) and rows.nnz * len(result) > _WORTH_COMPILING:
-            from sv_tools.backend.sparse_products import combine_rows
-
-            result[part] = combine_rows(rows.indptr, rows.indices, rows.data, np.ascontiguousarray(weights)).T
+            result[part] = sparse_times_dense(rows, weights).T
         else:
             result[part] = (rows @ weights).T
     return result
+
+
+def sparse_times_dense(coefficients: Matrix, matrix: Array) -> Array:
+    """(m, d): as `combine`, in half the time once numba is loaded."""
+    from sv_tools.backend.sparse_products import add_dense_rows
+
+    result = np.zeros((coefficients.shape[0], matrix.shape[1]), np.float32)
+    return add_dense_rows(coefficients.indptr, coefficients.indices, coefficients.data, matrix, result)

@@ -1,143 +1,110 @@
-"""Sequential minimal optimisation (SMO) of one SVM's dual on a working set, compiled."""
+"""Sequential minimal optimisation (SMO) of one SVM's dual on a working set, compiled.
+
+Compiled code here makes no array and calls no numpy function, either of which takes seconds to compile.
+"""
 
 import numpy as np
 
 from sv_tools.arrays import Array
-from sv_tools.backend.sparse_products import combine_rows
 from sv_tools.jit import compiled
 
 
 @compiled
-def _largest(gains: Array, least: float) -> int:
-    """Where the largest of some non-negative gains is, or -1 if none exceeds `least`."""
-    # Gains order as their bits do, and integer maxima vectorise.
-    bits = gains.view(np.int32)
+def _largest(bits: Array) -> int:
+    """Where the largest of some non-negative numbers is. They order as their bits do, and integer maxima
+    vectorise."""
     best = np.int32(0)
     for t in range(len(bits)):
-        best = np.int32(max(best, bits[t]))
+        best = np.int32(bits[t] if bits[t] > best else best)
     place = np.int32(0)
     for t in range(len(bits)):
-        place = np.int32(max(place, np.int32(t) if bits[t] == best else np.int32(0)))
-    return int(place) if gains[place] > least else -1
+        found = np.int32(t) if bits[t] == best else np.int32(0)
+        place = np.int32(found if found > place else place)
+    return int(place)
 
 
 @compiled
-def smo(kernel: Array, labels: Array, beta: Array, cost: float, tolerance: float, most_steps: int) -> bool:
-    """Improve β in place toward the minimum of ½ βᵀ(K + 1)β − yᵀβ, with 0 ≤ yβ ≤ C. False if steps ran out.
-
-    `labels` (y, ±1) and `beta` are (n,), and K is the top left (n, n) of `kernel`.
-
-    The +1 is carried by an extra unbounded point at the origin, whose β is minus the sum of the others.
-    Pair updates (with Fan, Chen and Lin's second-order choice) then keep the total at zero, and the
-    vectors' common mean, which makes single updates crawl, cancels out of every step.
-    """
-    size, tiny = len(labels), np.float32(1e-12)
-    lower, upper = np.minimum(labels * cost, 0.0), np.maximum(labels * cost, 0.0)
-    diagonal = np.array([kernel[t, t] for t in range(size)], np.float32)
-    origin, gains = np.zeros(size, np.float32), np.empty(size, np.float32)
-    descent = labels.astype(np.float32)  # minus the gradient
+def _optimise(
+    kernel: Array, targets: int, beta: Array, cost: float, tolerance: float, steps: int, work: Array, bits: Array
+) -> bool:
+    """`work` is (6, n) and zero, and `bits` is its first row as integers."""
+    size, zero, tiny = len(beta), np.float32(0), np.float32(1e-12)
+    gains, diagonal, origin = work[0], work[1], work[2]
+    descent = work[3]  # minus the gradient
+    no_rise, no_fall = work[4], work[5]  # infinite where a point's β cannot rise, or cannot fall
+    bias = 0.0  # minus the gradient at the extra point
     for i in range(size):
+        diagonal[i] = kernel[i, i]
+        descent[i] += 1 if i < targets else -1
+        upper = cost if i < targets else 0.0
+        no_rise[i] = 0 if beta[i] < upper else np.inf
+        no_fall[i] = 0 if beta[i] > upper - cost else np.inf
         if beta[i] != 0:
+            bias += beta[i]
             for t in range(size):
                 descent[t] -= np.float32(beta[i]) * kernel[i, t]
-    bias = beta.sum()  # minus the gradient at the extra point
-    # Infinite where a point's β cannot rise, or cannot fall.
-    no_rise = np.where(beta < upper, 0, np.inf).astype(np.float32)
-    no_fall = np.where(beta > lower, 0, np.inf).astype(np.float32)
-    for _ in range(most_steps):
+    for _ in range(steps):
         for t in range(size):
-            gains[t] = max(descent[t] - no_rise[t] - np.float32(bias), np.float32(0))
-        up = _largest(gains, 0.0)
-        if up >= 0:
+            gain = descent[t] - no_rise[t] - np.float32(bias)
+            gains[t] = gain if gain > zero else zero
+        up = _largest(bits)
+        if gains[up] > 0:
             highest, row_up, diagonal_up = descent[up], kernel[up], diagonal[up]
         else:  # the extra point
-            highest, row_up, diagonal_up = np.float32(bias), origin, np.float32(1)
-        violations = np.intp(0)
+            up, highest, row_up, diagonal_up = -1, np.float32(bias), origin, np.float32(1)
+        violations = np.int32(0)
         for t in range(size):
-            lead = max(highest - descent[t] - no_fall[t], np.float32(0))
-            violations += lead >= np.float32(tolerance)
-            gains[t] = lead * lead / max(diagonal_up + diagonal[t] - row_up[t] - row_up[t], tiny)
-        if not violations and highest - bias < tolerance:
+            lead = highest - descent[t] - no_fall[t]
+            lead = lead if lead > zero else zero
+            violations = np.int32(violations + (lead >= np.float32(tolerance)))
+            curvature = diagonal_up + diagonal[t] - row_up[t] - row_up[t]
+            gains[t] = lead * lead / (curvature if curvature > tiny else tiny)
+        gap = highest - bias
+        if not violations and gap < tolerance:
             return True
-        down = _largest(gains, (highest - bias) ** 2 / (diagonal_up + 1.0))
-        gap = highest - (descent[down] if down >= 0 else bias)
-        row_down = kernel[down] if down >= 0 else origin
-        step = gap / max(diagonal_up + (diagonal[down] - 2.0 * row_up[down] if down >= 0 else 1.0), 1e-12)
+        down = _largest(bits)
+        if gains[down] > gap * gap / (diagonal_up + 1.0):
+            gap, row_down = highest - descent[down], kernel[down]
+            step = gap / max(diagonal_up + diagonal[down] - 2.0 * row_up[down], 1e-12)
+        else:
+            down, row_down, step = -1, origin, gap / (diagonal_up + 1.0)
+        upper, lower = cost if up < targets else 0.0, 0.0 if down < targets else -cost
         if up >= 0:
-            step = min(step, upper[up] - beta[up])
+            step = min(step, upper - beta[up])
         if down >= 0:
-            step = min(step, beta[down] - lower[down])
-            beta[down] = max(beta[down] - step, lower[down])
+            step = min(step, beta[down] - lower)
+            beta[down] = max(beta[down] - step, lower)
+            no_rise[down], no_fall[down] = 0, 0 if beta[down] > lower else np.inf
         else:
             bias += step
         if up >= 0:
-            beta[up] = min(beta[up] + step, upper[up])
+            beta[up] = min(beta[up] + step, upper)
+            no_rise[up], no_fall[up] = 0 if beta[up] < upper else np.inf, 0
         else:
             bias -= step
-        for moved in (up, down):
-            if moved >= 0:
-                no_rise[moved] = 0 if beta[moved] < upper[moved] else np.inf
-                no_fall[moved] = 0 if beta[moved] > lower[moved] else np.inf
         for t in range(size):
             descent[t] -= np.float32(step) * (row_up[t] - row_down[t])
     return False
 
 
-@compiled
-def violators(scores: Array, least: float, most: int) -> Array:
-    """The indices, in rising order, of the `most` highest of the (n,) scores above `least`, and any that tie
-    with them."""
-    found = np.flatnonzero(scores > least)
-    if len(found) > most:
-        surplus = len(found) - most
-        lowest_kept = np.partition(scores[found], surplus)[surplus]
-        found = found[scores[found] >= lowest_kept]
-    return found
+def smo(kernel: Array, targets: int, beta: Array, cost: float, tolerance: float, steps: int) -> bool:
+    """Improve β in place toward the minimum of ½ βᵀ(K + 1)β − yᵀβ, with 0 ≤ yβ ≤ C. False if steps ran out.
 
+    `beta` is (n,), y is 1 for its first `targets` points and otherwise −1, and K is the top left (n, n) of
+    `kernel`.
 
-@compiled
-def solve_on_gram(
-    gram: Array,
-    enrolled: Array,
-    barred: Array,
-    block: Array,
-    cost: float,
-    tolerance: float,
-    first_impostors: int,
-    steps_a_point: int,
-) -> tuple[Array, Array]:
-    """One model's support vectors, as rows of the (n, n) Gram matrix, and their β; empty if steps ran out.
-
-    `enrolled` lists the target's rows. `barred` is (n,): 0 at impostors, and infinite elsewhere. `block` is
-    square scratch space.
-
-    The Gram matrix is far larger than the cache. So each row is fetched once, into `block`, and the margins
-    are checked while the rows that they need are still near.
+    The +1 is carried by an extra unbounded point at the origin, whose β is minus the sum of the others.
+    Pair updates (with Fan, Chen and Lin's second-order choice) then keep the total at zero, and the
+    vectors' common mean, which makes single updates crawl, cancels out of every step.
     """
-    rows, beta, known, rounds = enrolled, np.ones(len(enrolled)), 0, 0
-    while True:
-        used = np.flatnonzero(beta)
-        scores = combine_rows(np.array([0, len(used)]), rows[used], beta[used], gram)[0] - barred
-        scores[rows] = -np.inf
-        # An impostor violates its margin if its score, with the bias Σβ, is above −1.
-        least = tolerance - 1 - beta.sum() if rounds else -np.inf
-        added = violators(scores, least, max(first_impostors, len(used)))
-        if rounds > 1 and not len(added):
-            return rows[used], beta[used]
-        rows = np.concatenate((rows, added))
-        beta = np.concatenate((beta, np.zeros(len(added)))) if rounds else np.zeros(len(rows))
-        if len(rows) > len(block):
-            block, known = np.empty((2 * len(rows), 2 * len(rows)), np.float32), 0
-        for i in range(known, len(rows)):
-            for j in range(i + 1):
-                block[i, j] = gram[np.uint32(rows[i]), np.uint32(rows[j])]
-        for top in range(0, len(rows), 16):
-            for i in range(max(top, known), len(rows)):
-                for j in range(top, min(top + 16, i)):
-                    block[j, i] = block[i, j]
-        labels = np.where(np.arange(len(rows)) < len(enrolled), 1.0, -1.0)
-        # The first working set is only a guess, so it is solved roughly.
-        precision = tolerance if rounds else 100 * tolerance
-        if not smo(block, labels, beta, cost, precision, steps_a_point * len(rows)):
-            return rows[:0], beta[:0]
-        known, rounds = len(rows), rounds + 1
+    work = np.zeros((6, len(beta)), np.float32)
+    return _optimise(kernel, targets, beta, cost, tolerance, steps, work, work[0].view(np.int32))
+
+
+@compiled
+def extend_block(gram: Array, unit: float, rows: Array, known: int, block: Array) -> None:
+    """Make the top left of `block` unit × gram[rows][:, rows] on and below its diagonal, given that it is so
+    for the first `known` rows."""
+    for i in range(known, len(rows)):
+        for j in range(i + 1):
+            block[i, j] = np.float32(unit) * gram[np.uint32(rows[i]), np.uint32(rows[j])]

@@ -1,4 +1,7 @@
-"""Compiled products of sparse matrices, which are given as their index and value arrays."""
+"""Compiled products of sparse matrices, which are given as their index and value arrays.
+
+Unsigned indices spare numba its check for negative ones. Callers make the outputs, which compiles sooner.
+"""
 
 import numpy as np
 
@@ -7,69 +10,95 @@ from sv_tools.jit import compiled
 
 
 @compiled
-def add_rare_products(
-    row_starts: Array,
-    columns: Array,
-    column_starts: Array,
-    rows: Array,
-    values: Array,
-    skipped: Array,
-    out: Array,
+def add_products(
+    row_starts: Array, columns: Array, column_starts: Array, rows: Array, values: Array, reached: Array, out: Array
 ) -> None:
-    """Fill `out`, which is (n, n) and zero, with Σ X[i, c] X[j, c] over the columns c that are not `skipped`.
+    """Add to `out`, (h, n), the last h rows of the lower triangle of the first n rows' X Xᵀ.
 
-    X is (n, d), and `skipped` is (d,). `row_starts` and `columns` are X's CSR indices; `column_starts`,
-    `rows` and `values` are its CSC form, with each column's rows in rising order.
+    `row_starts` and `columns` are X's CSR indices; `column_starts`, `rows` and `values` are its CSC form, with
+    each column's rows in rising order. `reached` begins as a copy of `column_starts`, and is carried from one
+    set of rows to the next.
     """
-    reached = column_starts[:-1].copy()
-    for row in range(len(out)):
-        line = out[row]
+    first = out.shape[1] - len(out)
+    for row in range(first, out.shape[1]):
+        line = out[row - first]
         for entry in range(row_starts[row], row_starts[row + 1]):
-            column = columns[entry]
-            if not skipped[column]:
-                place = reached[column]
-                reached[column] += 1
-                value = values[place]
-                # Unsigned indices spare numba its check for negative ones.
-                for other in range(np.uint64(column_starts[column]), np.uint64(place + 1)):
-                    line[np.uint32(rows[other])] += value * values[other]
-    # Copy the lower triangle to the upper, in strips that stay in the cache.
-    for top in range(0, len(out), 32):
-        for row in range(top, len(out)):
+            column = np.uint32(columns[entry])
+            place = np.uint64(reached[column])
+            reached[column] += 1
+            value = values[place]
+            for other in range(np.uint64(column_starts[column]), place + np.uint64(1)):
+                line[np.uint32(rows[other])] += value * values[other]
+
+
+@compiled
+def mirror(square: Array, first: int, size: int) -> None:
+    """Copy the rows from `first` to `size` of the lower triangle to the upper, in strips that stay in the
+    cache."""
+    for top in range(0, size, 32):
+        for row in range(max(top, first), size):
             for other in range(top, min(top + 32, row)):
-                out[other, row] = out[row, other]
+                square[other, row] = square[row, other]
 
 
 @compiled
-def gather_columns(starts: Array, rows: Array, values: Array, chosen: Array, height: int) -> Array:
-    """(chosen, height): the chosen columns of a CSC matrix with `height` rows, each as a dense row."""
-    block = np.zeros((len(chosen), height), np.float32)
-    for index, column in enumerate(chosen):
-        for entry in range(starts[column], starts[column + 1]):
-            block[index, rows[entry]] = values[entry]
-    return block
+def part_columns(
+    starts: Array,
+    columns: Array,
+    values: Array,
+    places: Array,
+    dense: Array,
+    rest_starts: Array,
+    rest_columns: Array,
+    rest_values: Array,
+) -> None:
+    """Move column c of a CSR matrix to column places[c] of `dense` or, where that is −1, to another CSR one."""
+    kept = 0
+    for row in range(len(dense)):
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            place = places[np.uint32(columns[entry])]
+            if place >= 0:
+                dense[row, place] = values[entry]
+            else:
+                rest_columns[kept], rest_values[kept] = columns[entry], values[entry]
+                kept += 1
+        rest_starts[row + 1] = kept
 
 
 @compiled
-def combine_rows(starts: Array, rows: Array, coefficients: Array, matrix: Array) -> Array:
-    """(m, d): a CSR matrix of coefficients, (m, n), times a dense matrix, (n, d).
+def add_sparse_rows(
+    starts: Array, rows: Array, coefficients: Array, row_starts: Array, columns: Array, values: Array, out: Array
+) -> None:
+    """Add to `out`, (m, d), the product of two CSR matrices: coefficients (m, n) and rows (n, d)."""
+    for index in range(len(out)):
+        for term in range(starts[index], starts[index + 1]):
+            row, coefficient = rows[term], coefficients[term]
+            for entry in range(np.uint64(row_starts[row]), np.uint64(row_starts[row + 1])):
+                out[index, np.uint32(columns[entry])] += coefficient * values[entry]
 
-    Four rows at a time keep the memory busy: a to d are their offsets, and p to s their coefficients.
-    """
-    result = np.zeros((len(starts) - 1, matrix.shape[1]), np.float32)
-    flat, width = matrix.ravel(), np.uint64(matrix.shape[1])
-    for index in range(len(result)):
-        out, entry, end = result[index], starts[index], starts[index + 1]
+
+@compiled
+def _add_dense_rows(starts: Array, rows: Array, coefficients: Array, matrix: Array, out: Array) -> None:
+    """Four rows at a time keep the memory busy: a to d are their numbers, and p to s their coefficients."""
+    for index in range(np.uint64(len(out))):
+        entry, end = starts[index], starts[np.int64(index) + 1]
         while entry + 4 <= end:
-            a, b = np.uint64(rows[entry]) * width, np.uint64(rows[entry + 1]) * width
-            c, d = np.uint64(rows[entry + 2]) * width, np.uint64(rows[entry + 3]) * width
-            p, q = np.float32(coefficients[entry]), np.float32(coefficients[entry + 1])
-            r, s = np.float32(coefficients[entry + 2]), np.float32(coefficients[entry + 3])
-            for n in range(width):
-                out[n] += p * flat[a + n] + q * flat[b + n] + r * flat[c + n] + s * flat[d + n]
+            a, b = np.uint64(rows[entry]), np.uint64(rows[entry + 1])
+            c, d = np.uint64(rows[entry + 2]), np.uint64(rows[entry + 3])
+            p, q = coefficients[entry], coefficients[entry + 1]
+            r, s = coefficients[entry + 2], coefficients[entry + 3]
+            for n in range(np.uint64(matrix.shape[1])):
+                out[index, n] += p * matrix[a, n] + q * matrix[b, n] + r * matrix[c, n] + s * matrix[d, n]
             entry += 4
         for last in range(entry, end):
-            a, p = np.uint64(rows[last]) * width, np.float32(coefficients[last])
-            for n in range(width):
-                out[n] += p * flat[a + n]
-    return result
+            a, p = np.uint64(rows[last]), coefficients[last]
+            for n in range(np.uint64(matrix.shape[1])):
+                out[index, n] += p * matrix[a, n]
+
+
+def add_dense_rows(starts: Array, rows: Array, coefficients: Array, matrix: Array, out: Array) -> Array:
+    """Add to `out`, (m, d), a CSR matrix of coefficients, (m, n), times a dense matrix, (n, d). Returns `out`."""
+    # Each further set of types would be compiled anew.
+    indices = np.asarray(starts, np.int64), np.asarray(rows, np.int32)
+    _add_dense_rows(*indices, np.asarray(coefficients, np.float32), np.ascontiguousarray(matrix), out)
+    return out

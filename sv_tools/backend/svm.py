@@ -16,6 +16,7 @@ from scipy import sparse
 from sv_tools.arrays import Array, Matrix, offsets_of
 from sv_tools.backend.vectors import GRAM_LIMIT, Vectors
 from sv_tools.errors import InputError
+from sv_tools.memory import memory_limit
 
 log = logging.getLogger(__name__)
 
@@ -23,8 +24,9 @@ TOLERANCE = 1e-3
 FEW_MODELS = 3
 _LIBLINEAR_ENTRIES = 20_000_000  # its copies of the vectors take some 40 bytes an entry
 # With no Gram matrix a round costs far more than a larger working set does.
-_FIRST_IMPOSTORS, _FIRST_WITHOUT_GRAM = 32, 200
+_FIRST_IMPOSTORS, _FIRST_WITHOUT_GRAM = 32, 400
 _STEPS_A_POINT = 5000
+_COARSE_GRAM_BYTES = 7.2e9  # 60,000 sides
 
 
 class Enrolment(NamedTuple):
@@ -36,14 +38,17 @@ class Enrolment(NamedTuple):
 
 
 def choose_solver(vectors: Vectors, models: int) -> str:
-    """The quickest of "gram", "working-set" and "liblinear" for so many models, among those that fit."""
+    """The quickest of "gram", "coarse-gram", "working-set" and "liblinear" for so many models, among those that fit."""
     count = len(vectors.ids)
     if vectors.has_gram or count <= 1000:
         return "gram"
     if models <= FEW_MODELS:
         too_large = count > GRAM_LIMIT or vectors.matrix.size > _LIBLINEAR_ENTRIES
         return "working-set" if vectors.correction or too_large else "liblinear"
-    return "gram" if count <= GRAM_LIMIT and models >= count / 200 else "working-set"
+    if count <= GRAM_LIMIT:
+        return "gram" if models >= count / 200 else "working-set"
+    has_room = 2 * count**2 <= min(_COARSE_GRAM_BYTES, memory_limit() / 2.5)
+    return "coarse-gram" if has_room and models >= count / 20 else "working-set"
 
 
 def coefficient_matrix(supports: Sequence[Array], values: Sequence[Array], width: int) -> Matrix:
@@ -63,77 +68,126 @@ def _not_converged(vectors: Vectors, enrolment: Enrolment) -> InputError:
     )
 
 
-def _solve_on_gram(
-    vectors: Vectors, enrolments: Sequence[Enrolment], background: Array, cost: float
-) -> Matrix:
-    from sv_tools.backend.smo import solve_on_gram
+class _WorkingSet:
+    """One model's enrolment rows, then the impostors that have been in its way, and their β."""
 
-    outside = np.full(len(vectors.ids), np.inf, np.float32)
-    outside[background] = 0
+    def __init__(self, vectors: Vectors, enrolment: Enrolment) -> None:
+        self._vectors, self.enrolment = vectors, enrolment
+        self.restart()
+
+    def restart(self) -> None:
+        self.rows, self.beta, self.rounds = self.enrolment.rows, np.ones(len(self.enrolment.rows)), 0
+
+    def margin(self, tolerance: float) -> float:
+        """The score, before the bias Σβ, above which an impostor is in the way. At first, any may be."""
+        return tolerance - 1 - self.beta.sum() if self.rounds else -np.inf
+
+    def add(self, impostors: Array) -> None:
+        self.rows = np.concatenate([self.rows, impostors])
+        self.beta = np.concatenate([self.beta * bool(self.rounds), np.zeros(len(impostors))])
+
+    def solve(self, kernel: Array, cost: float, tolerance: float) -> None:
+        from sv_tools.backend.smo import smo
+
+        if not smo(kernel, len(self.enrolment.rows), self.beta, cost, tolerance, _STEPS_A_POINT * len(self.rows)):
+            raise _not_converged(self._vectors, self.enrolment)
+        self.rounds += 1
+
+    def drop_idle_impostors(self) -> None:
+        kept = (self.beta != 0) | (np.arange(len(self.rows)) < len(self.enrolment.rows))
+        self.rows, self.beta = self.rows[kept], self.beta[kept]
+
+
+def _highest(scores: Array, least: float, most: int) -> Array:
+    """The indices, in rising order, of the `most` highest scores above `least`, and of any that tie."""
+    found = (scores > least).nonzero()[0]
+    if len(found) <= most:
+        return found
+    candidates = scores[found]
+    return np.asarray(found[candidates >= np.partition(candidates, -most)[-most]])
+
+
+def _coefficients(models: Sequence[_WorkingSet], width: int) -> Matrix:
+    return coefficient_matrix([model.rows for model in models], [model.beta for model in models], width)
+
+
+def _solve_on_gram(gram: Array, unit: float, models: Sequence[_WorkingSet], background: Array, cost: float) -> None:
+    """The kernel is unit × gram, which is far larger than the cache. So models are solved in turn, and each row is fetched
+    once into a small block."""
+    from sv_tools.backend.smo import extend_block
+    from sv_tools.backend.sparse_products import add_dense_rows, mirror
+
+    barred = np.full((1, len(gram)), -np.inf, np.float32)
+    fewest = max(_FIRST_IMPOSTORS, len(gram) // 200)  # a round costs more where rows are longer
+    barred[0, background] = 0
     block = np.empty((1040, 1040), np.float32)  # not a power of two, whose columns would collide in the cache
-    supports, betas = [], []
-    for enrolment in enrolments:
-        rows, beta, barred = enrolment.rows, np.zeros(0), outside.copy()
-        barred[enrolment.spared] = np.inf
-        if len(rows):
-            rows, beta = solve_on_gram(
-                vectors.gram, rows, barred, block, cost, TOLERANCE / 2, _FIRST_IMPOSTORS, _STEPS_A_POINT
-            )
-            if not len(rows):
-                raise _not_converged(vectors, enrolment)
-        supports.append(rows)
-        betas.append(beta)
-    return coefficient_matrix(supports, betas, len(vectors.ids))
+    for model in models:
+        known = 0
+        while True:
+            (used,) = model.beta.nonzero()
+            (scores,) = add_dense_rows(np.array([0, len(used)]), model.rows[used], unit * model.beta[used], gram, barred.copy())
+            scores[model.rows] = scores[model.enrolment.spared] = -np.inf
+            added = _highest(scores, model.margin(TOLERANCE / 2), max(fewest, len(used)))
+            if model.rounds > 1 and not len(added):
+                break
+            model.add(added)
+            if len(model.rows) > len(block):
+                block, known = np.empty((2 * len(model.rows),) * 2, np.float32), 0
+            extend_block(gram, unit, model.rows, known, block)
+            mirror(block, known, len(model.rows))
+            known = len(model.rows)
+            # The first working set is only a guess, so it is solved roughly.
+            model.solve(block, cost, TOLERANCE / 2 * (1 if model.rounds else 100))
+        model.drop_idle_impostors()
 
 
-def _solve_in_rounds(
-    vectors: Vectors, enrolments: Sequence[Enrolment], background: Array, cost: float
-) -> Matrix:
+def _solve_in_rounds(vectors: Vectors, models: Sequence[_WorkingSet], background: Array, cost: float) -> None:
     """With no Gram matrix, each round checks the margins of all unfinished models by one product."""
-    from sv_tools.backend.smo import smo, violators
-
-    width = len(vectors.ids)
-    place = np.full(width, -1)
+    vectors = vectors.parted if len(models) > FEW_MODELS else vectors
+    place = np.full(len(vectors.ids), -1)
     place[background] = np.arange(len(background))
-    supports = [enrolment.rows for enrolment in enrolments]
-    betas = [np.ones(len(rows)) for rows in supports]
-    pending, first = [index for index, rows in enumerate(supports) if len(rows)], True
     population = vectors.take(background)
-    while pending:
-        coefficients = coefficient_matrix([supports[i] for i in pending], [betas[i] for i in pending], width)
+    while models:
         unfinished = []
-        for index, scores in zip(pending, vectors.similarities(coefficients, population), strict=True):
-            enrolled, support, beta = len(enrolments[index].rows), supports[index], betas[index]
-            inside = place[np.concatenate([support, enrolments[index].spared])]
+        all_scores = vectors.similarities(_coefficients(models, len(place)), population)
+        for model, scores in zip(models, all_scores, strict=True):
+            inside = place[np.concatenate([model.rows, model.enrolment.spared])]
             scores[inside[inside >= 0]] = -np.inf
-            least = -np.inf if first else TOLERANCE - 1 - beta.sum()
-            added = violators(scores, least, max(_FIRST_WITHOUT_GRAM, len(support)))
-            if not len(added):
+            if not (violators := int((scores > model.margin(TOLERANCE)).sum())):
                 continue
-            rows = np.concatenate([support, background[added]])
-            beta = np.concatenate([np.zeros(enrolled) if first else beta, np.zeros(len(added))])
-            labels = np.where(np.arange(len(rows)) < enrolled, 1.0, -1.0)
-            kernel = vectors.take(rows).gram
-            if not smo(kernel, labels, beta, cost, TOLERANCE / 2, _STEPS_A_POINT * len(rows)):
-                raise _not_converged(vectors, enrolments[index])
-            kept = (beta != 0) | (labels > 0)
-            supports[index], betas[index] = rows[kept], beta[kept]
-            unfinished.append(index)
-        pending, first = unfinished, False
-    return coefficient_matrix(supports, betas, width)
+            # Those that are nearly in the way come too, which often saves a round.
+            count = min(2 * violators + _FIRST_IMPOSTORS, max(_FIRST_WITHOUT_GRAM, len(model.rows)))
+            model.add(background[_highest(scores, -np.inf, count)])
+            model.solve(vectors.take(model.rows).gram, cost, TOLERANCE / 2)
+            model.drop_idle_impostors()
+            unfinished.append(model)
+        models = unfinished
 
 
-def solve(vectors: Vectors, enrolments: Sequence[Enrolment], background: Array, cost: float) -> Matrix:
+def solve(vectors: Vectors, enrolments: Sequence[Enrolment], background: Array, cost: float, coarse: bool = False) -> Matrix:
     """(models, sides), sparse: each model's coefficients β, with which it scores x as Σᵢ βᵢ (k(xᵢ, x) + 1).
 
     `background` holds the impostors' indices among the vectors, and `cost` is C.
 
     A model is solved on its nearest impostors. All margins are then checked, and the violators join the
-    working set until there are none.
+    working set until there are none. With `coarse`, the kernel is rounded to 16 bits, except for models whose
+    margins that would move by more than the tolerance.
     """
+    models = [_WorkingSet(vectors, enrolment) for enrolment in enrolments]
+    left = [model for model in models if len(model.rows)]
     if vectors.has_gram:
-        return _solve_on_gram(vectors, enrolments, background, float(cost))
-    return _solve_in_rounds(vectors, enrolments, background, float(cost))
+        _solve_on_gram(vectors.gram, 1.0, left, background, float(cost))
+        left = []
+    elif coarse:
+        entries, unit = vectors.coarse_gram
+        _solve_on_gram(entries, unit, left, background, float(cost))
+        # Rounding moves a margin by about unit ‖β‖ / √12.
+        left = [model for model in left if unit * np.linalg.norm(model.beta) > 2 * TOLERANCE]
+        for model in left:
+            model.restart()
+    if left:
+        _solve_in_rounds(vectors, left, background, float(cost))
+    return _coefficients(models, len(vectors.ids))
 
 
 def solve_with_liblinear(

@@ -90,6 +90,11 @@ class Vectors:
         )
 
     @cached_property
+    def parted(self) -> "Vectors":
+        """The same vectors, good only for `take`, `gram` and `similarities` among themselves, but quicker."""
+        return replace(self, matrix=products.parted(self.matrix), _grams={})
+
+    @cached_property
     def lengths(self) -> Array:
         """k(x, x) for each row."""
         squares = products.squared_lengths(self.matrix)
@@ -122,17 +127,21 @@ class Vectors:
             corrected[part] *= self.correction.scale[part, None] * self.correction.scale
         return corrected
 
+    @cached_property
+    def coarse_gram(self) -> tuple[Array, float]:
+        from sv_tools.backend.coarse_gram import coarse_gram
+
+        return coarse_gram(self)
+
     def similarities(self, coefficients: Any, others: "Vectors", rows: Array | None = None) -> Array:
         """Σ_i coefficients[m, i] k(self[i], others[j]), for each m and each j in `rows` (default: all)."""
         if others is self and self.has_gram:
-            from sv_tools.backend.sparse_products import combine_rows
-
             columns = self.gram if rows is None else self.gram.take(rows, axis=1)
-            return combine_rows(coefficients.indptr, coefficients.indices, coefficients.data, columns)
+            return products.sparse_times_dense(coefficients, columns)
         others = others if rows is None else others.take(rows)
         if self.correction is not None:
             coefficients = sparse.csr_array(coefficients.multiply(self.correction.scale[None]))
-        if len(others.ids) <= 4 < coefficients.shape[0]:
+        if len(others.ids) <= 4 < coefficients.shape[0] and sparse.issparse(self.matrix):
             result = np.asarray(coefficients @ (self.matrix @ products.dense(others.matrix).T))
         else:
             result = products.through_weights(coefficients, self.matrix, others.matrix)

@@ -59,27 +59,35 @@ def _read(
     return _without_repeats(path, pl.concat(frames, rechunk=True), value)
 
 
-def keys_of(frame: pl.DataFrame) -> Array:
-    """One number for each (model, side). All categorical columns share one numbering."""
-    model, side = (pl.col(name).to_physical().cast(pl.Int64) for name in ("model", "side"))
-    return frame.select(model * (1 << 32) + side).to_series().to_numpy()
+def _keys_of(*frames: pl.DataFrame) -> list[Array]:
+    """For each frame, one small number for each (model, side). All categorical columns share one numbering."""
+    models, sides = ([frame[name].to_physical().to_numpy() for frame in frames] for name in ("model", "side"))
+    side_count = max(int(numbers.max(initial=0)) for numbers in sides) + 1
+    keys = [np.multiply(numbers, side_count, dtype=np.int64) for numbers in models]
+    return [np.add(key, side, out=key) for key, side in zip(keys, sides, strict=True)]
 
 
-def _order(keys: Array) -> Array:
-    """argsort. A plain sort is several times quicker, so where they fit, the places ride in the keys' low
-    bits."""
-    side_bits, place_bits = int((keys & 0xFFFFFFFF).max()).bit_length(), len(keys).bit_length()
-    if (int(keys.max()) >> 32).bit_length() + side_bits + place_bits > 63:
-        return np.argsort(keys)
-    packed = (((keys >> 32) << side_bits | keys & 0xFFFFFFFF) << place_bits) | np.arange(len(keys))
-    packed.sort()
-    packed &= (1 << place_bits) - 1
-    return np.asarray(packed)
+def _sort(keys: Array) -> Array:
+    """Sort in place, and return the order. A plain sort is several times quicker than argsort, so where they
+    fit, the places ride in the keys' low bits."""
+    place_bits = len(keys).bit_length()
+    if int(keys.max()).bit_length() + place_bits > 63:
+        keys[:] = keys[order := np.argsort(keys)]
+        return order
+    keys <<= place_bits
+    keys |= (order := np.arange(len(keys)))
+    keys.sort()
+    np.bitwise_and(keys, (1 << place_bits) - 1, out=order)
+    keys >>= place_bits
+    return order
 
 
 def count_repeats(frame: pl.DataFrame) -> int:
-    keys = np.sort(keys_of(frame))
-    return int((keys[1:] == keys[:-1]).sum())
+    (keys,) = _keys_of(frame)
+    if keys.max(initial=0) < 1 << 32:
+        keys = keys.astype(np.uint32)  # which sort twice as fast
+    keys.sort()
+    return int(np.count_nonzero(keys[1:] == keys[:-1]))
 
 
 def _without_repeats(path: Path, frame: pl.DataFrame, value: str) -> pl.DataFrame:
@@ -127,7 +135,7 @@ def _sorted_text(trials: pl.DataFrame, values: pl.Series, decimals: int | None =
         lookup(column, {name: rank for rank, name in enumerate(sorted(column.unique()))}, 0)
         for column in (frame["model"], frame["side"])
     )
-    return tables.frame_text(frame[_order(model << 32 | side)] if frame.height else frame, decimals)
+    return tables.frame_text(frame[_sort(model * (side.max() + 1) + side)] if frame.height else frame, decimals)
 
 
 def trials_text(trials: pl.DataFrame) -> str:
@@ -145,13 +153,16 @@ class Scores:
 
     def rows_for(self, trials: pl.DataFrame) -> Array | slice:
         """The row that scores each trial, joined by id."""
-        wanted, keys = keys_of(trials), keys_of(self.frame)
+        wanted, keys = _keys_of(trials, self.frame)
         if np.array_equal(wanted, keys):
             return slice(None)
-        order, asked, rows = _order(keys), _order(wanted), np.empty(len(wanted), np.int64)
-        # Searching in order is far quicker than at random.
-        rows[asked] = order[np.searchsorted(keys[order], wanted[asked]).clip(max=len(keys) - 1)]
-        if (missing := keys[rows] != wanted).any():
+        order, asked, rows = _sort(keys), _sort(wanted), np.empty(len(wanted), np.int64)
+        if np.array_equal(wanted, keys):
+            rows[asked] = order
+            return rows
+        places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+        rows[asked] = np.where(keys[places] == wanted, order[places], -1)
+        if (missing := rows < 0).any():
             examples = some(
                 " ".join(row) for row in trials.filter(missing).head(3).select("model", "side").iter_rows()
             )

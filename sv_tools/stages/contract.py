@@ -77,6 +77,7 @@ class Run:
     step: "Step"
     folder: Path  # becomes the output
     scratch: Path
+    jobs: int = 1  # that share the work
 
     def __getitem__(self, role: str) -> Path:
         return self.step.inputs[role]

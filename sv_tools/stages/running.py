@@ -55,7 +55,7 @@ def run_step(step: Step, share: Share | None = None) -> None:
 
         READER.forget()  # an earlier step's vectors would take this one's memory
     with store.scratch_beside(step.output) as scratch:
-        run = Run(step, scratch / "output", scratch)
+        run = Run(step, scratch / "output", scratch, share.jobs if share else 1)
         if not stage.makes_file:
             run.folder.mkdir()
         result = stage.run(run)

@@ -34,7 +34,7 @@ class TrainSvm(TrainModels):
 
     cost: float = option(1.0, "C, the cost of a margin error.", low=1e-9)
     solver: str | None = option(
-        None, "auto chooses by size; all solve the same problem.", among=("gram", "working-set", "liblinear")
+        None, "auto chooses by size; all solve the same problem.", among=("gram", "coarse-gram", "working-set", "liblinear")
     )
 
     def most_jobs(self, size: CorpusSize) -> int:
@@ -53,7 +53,7 @@ class TrainSvm(TrainModels):
         from sv_tools.formats.vectors import model_arrays
 
         vectors, enrolments, output = self.prepare(run)
-        settled = replace(self, solver=self.solver or choose_solver(vectors, len(enrolments)))
+        settled = replace(self, solver=self.solver or choose_solver(vectors, len(enrolments) // run.jobs))
         if settled.solver == "liblinear" or len(enrolments) <= _MODELS_A_SHARD:
             output.arrays |= model_arrays(
                 settled.train(vectors, enrolments, output.arrays["background"]), vectors
@@ -65,6 +65,7 @@ class TrainSvm(TrainModels):
             return model_arrays(settled.train(vectors, chosen, output.arrays["background"]), vectors)
 
         def merge(shards: Sequence[Shard]) -> Output:
+            vars(vectors).pop("coarse_gram", None)  # gigabytes that scoring would otherwise have to share
             for name in ("bias", "data", "indices"):
                 output.arrays[name] = np.concatenate([shard.arrays[name] for shard in shards])
             output.arrays["indptr"] = offsets_of(

@@ -32,7 +32,9 @@ def advance_loop(
     flat = likelihoods.reshape(frames, gaussians, states * phones)
     emitted = np.empty(states * phones, np.float32)
     moved = np.empty(phones, np.bool_)
-    best = np.float32(0 if first_frame == 0 else (scores[-1] + leave[-1]).max())
+    best = np.float32(0 if first_frame == 0 else -np.inf)
+    for p in range(phones if first_frame else 0):
+        best = max(best, scores[-1, p] + leave[-1, p])
     for t in range(frames):
         now = first_frame + t
         for i in range(len(emitted)):
@@ -69,17 +71,14 @@ def advance_loop(
             exits[now, state + 1] = entered[states - 1, state, winner]
 
 
-@compiled
 def trace_loop(exits: Array) -> Array:
     """(phones on the best path, 1 + states): each phone and the first frame of each of its states, from the
     `exits` of `advance_loop`."""
-    path = np.empty_like(exits)
-    place, end = len(exits), len(exits)
+    first_frames, last_frames, end = exits[:, 1].data, [], len(exits)
     while end > 0:
-        place -= 1
-        path[place] = exits[end - 1]
-        end = path[place, 1]
-    return path[place:].copy()
+        last_frames.append(end - 1)
+        end = first_frames[end - 1]
+    return exits[last_frames[::-1]]
 
 
 @compiled
