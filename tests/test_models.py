@@ -100,7 +100,8 @@ def test_many_sparse_models_in_rounds_equal_those_on_the_gram_matrix(seed):
     vectors, _, background = problem(seed, thin=True)
     enrolments = [Enrolment(np.array([row])) for row in range(6)]
     in_rounds, on_gram = (
-        train_svms(vectors, enrolments, background, 1, solver).scores(vectors) for solver in ("working-set", "gram")
+        train_svms(vectors, enrolments, background, 1, solver).scores(vectors)
+        for solver in ("working-set", "gram")
     )
     np.testing.assert_allclose(in_rounds, on_gram, atol=5e-3)
 

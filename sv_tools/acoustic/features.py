@@ -64,24 +64,30 @@ def frames_digest(frames: Iterable[Array]) -> int:
     return digest(*(np.ascontiguousarray(part[::7]).tobytes() for part in frames))
 
 
-def deltas(frames: Array) -> Array:
-    """d_t = (x_{t+1} − x_{t−1} + 2 (x_{t+2} − x_{t−2})) / 10, for frames T × D with the edges repeated."""
+def deltas(frames: Array, shift: float = FRAME_SECONDS) -> Array:
+    """Slopes per 10 ms, for frames T × D that are `shift` seconds apart, with the edges repeated.
+
+    d_t = (x_{t+1} − x_{t−1} + 2 (x_{t+2} − x_{t−2})) / 10 for frames 10 ms apart. From 20 ms apart only the
+    nearest neighbours count, since a wider span blurs what tells speakers apart.
+    """
     padded = np.concatenate([frames[:1], frames[:1], frames, frames[-1:], frames[-1:]])
+    if shift >= 2 * FRAME_SECONDS:
+        return np.asarray((padded[3:-1] - padded[1:-3]) * (FRAME_SECONDS / shift / 2))
     slopes: Array = padded[4:] - padded[:-4]
     slopes *= 2
     slopes += padded[3:-1]
     slopes -= padded[1:-3]
-    slopes *= 0.1
+    slopes *= 0.1 * (FRAME_SECONDS / shift)
     return slopes
 
 
 def _with_deltas(settings: FeatureLayout, cepstra: Array) -> Array:
-    first = 0 if settings.energy else 1
+    first, shift = 0 if settings.energy else 1, settings.frame_shift / 1000
     parts = [np.ascontiguousarray(cepstra[:, first : settings.num_ceps + 1])]
     for _ in range(settings.deltas):
-        parts.append(deltas(parts[-1]))
+        parts.append(deltas(parts[-1], shift))
     if settings.pitch:
-        slopes = deltas(cepstra[:, -2:])
+        slopes = deltas(cepstra[:, -2:], shift)
         slopes[:, 0] = np.tanh(10 * slopes[:, 0])  # octave errors would swamp true movements
         parts += [cepstra[:, -2:], slopes]
     return np.hstack(parts)

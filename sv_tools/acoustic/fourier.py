@@ -1,4 +1,5 @@
-"""Power spectra of windowed frames: by numpy, which loads far sooner than scipy, or in bulk by compiled code."""
+"""Power spectra of windowed frames: by numpy, which loads far sooner than scipy, or in bulk by compiled
+code."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view

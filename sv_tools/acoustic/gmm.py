@@ -14,7 +14,7 @@ _BLOCK = 1024
 _NEGLIGIBLE = -30.0  # log posteriors are cut here, since denormal numbers are slow
 _MIN_FRAMES = 5.0  # a Gaussian with less keeps its mean and variance
 _FRAMES_A_GAUSSIAN = 300
-_PASSES, _FINAL_PASSES = 4, 6
+_PASSES, _FINAL_PASSES = 3, 4
 
 
 def with_squares(frames: Array) -> Array:
@@ -81,7 +81,7 @@ class Gmm:
             joint, _ = self._unnormalised(expanded)
             if not squares:
                 expanded[:, width] = 1
-            total += joint @ (expanded[:, : total.shape[1]] / joint.sum(axis=0)[:, None])
+            total += joint @ (expanded[:, : total.shape[1]] * (1 / joint.sum(axis=0))[:, None])
         return total
 
     def updated(self, statistics: Array, floor: Array) -> "Gmm":

@@ -62,7 +62,9 @@ class MusicDetector:
             self._measured.append(self._measure(signal[part]))
 
     def _measure(self, signal: Array) -> Arrays:
-        spectra = frame_spectra(signal, self._width, self._window, self._width, self._bins[-1] + 1, self._bulk)
+        spectra = frame_spectra(
+            signal, self._width, self._window, self._width, self._bins[-1] + 1, self._bulk
+        )
         power = np.multiply(spectra.T[self._bins[0] :], self._tilt[:, None], order="C")  # bins × frames
         groups = np.sqrt(np.sqrt(power)).reshape(-1, _GROUP, len(spectra))
         groups -= groups.sum(axis=1, keepdims=True) / _GROUP
@@ -100,7 +102,8 @@ class MusicDetector:
 
 
 def music_frames(is_music: Array, start: float, count: int, shift: float = 0.01) -> Array | None:
-    """A detector's result for `count` frames, `shift` seconds apart from `start`; None if there is no music."""
+    """A detector's result for `count` frames, `shift` seconds apart from `start`; None if there is no
+    music."""
     if not is_music.any():
         return None
     places = ((start + shift * np.arange(1, count + 1)) / FRAME_SECONDS).astype(int)

@@ -38,10 +38,11 @@ def _power(
     half, count, imaginary = len(reversal), out.shape[1], np.uint64(_LANES)
     for first in range(0, count, _LANES):
         lanes = np.uint64(min(_LANES, count - first))
-        for column in range(np.uint64(columns.shape[1])):
-            start = (first + np.int64(column)) * step
-            for sample in range(np.uint64(max(min(step, len(signal) - start), 0))):
-                columns[sample, column] = signal[np.uint64(start) + sample]
+        for column in range(columns.shape[1]):
+            start = (first + column) * step
+            length: int = max(min(step, len(signal) - start), 0)
+            for sample in range(np.uint64(length)):
+                columns[sample, np.uint64(column)] = signal[np.uint64(start) + sample]
         for at in range(2 * half):
             place = np.uint64((2 * reversal[at >> 1] + (at & 1)) * _LANES)
             if at < len(window):
@@ -72,25 +73,34 @@ def _power(
 
 
 def _butterflies(half: int) -> Array:
-    """Rows of two points' places in `work` and their angle's number. The early stages are done for each run of
-    neighbouring points, and the late ones for each set of distant points, while those are in the cache."""
+    """Rows of two points' places in `work` and their angle's number. The early stages are done for each run
+    of neighbouring points, and the late ones for each set of distant points, while those are in the cache."""
     spans = [1 << stage for stage in range(half.bit_length() - 1)]
     pairs = [(point, span) for span in spans for point in range(half) if not point & span]
     pairs.sort(key=lambda pair: (0, pair[0] // _NEAR) if pair[1] < _NEAR else (1, pair[0] % _NEAR))
     return np.array(
-        [(2 * _LANES * point, 2 * _LANES * (point + span), point % span * half // span) for point, span in pairs],
+        [
+            (2 * _LANES * point, 2 * _LANES * (point + span), point % span * half // span)
+            for point, span in pairs
+        ],
         np.uint64,
     )
 
 
 @cache
 def _tables(size: int) -> tuple[Array, Array, Array, Array]:
-    """The bit-reversed order of size / 2 points, their butterflies, and cos and sin of 2πk / size for k up to size / 2."""
+    """The bit-reversed order of size / 2 points, their butterflies, and cos and sin of 2πk / size for k up to
+    size / 2."""
     reversal = np.zeros(1, np.int64)
     while len(reversal) < size // 2:
         reversal = np.concatenate([2 * reversal, 2 * reversal + 1])
     angles = 2 * np.pi * np.arange(size // 2 + 1) / size
-    return reversal, _butterflies(size // 2), np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)
+    return (
+        reversal,
+        _butterflies(size // 2),
+        np.cos(angles).astype(np.float32),
+        np.sin(angles).astype(np.float32),
+    )
 
 
 def _aligned(length: int) -> Array:
@@ -100,7 +110,8 @@ def _aligned(length: int) -> Array:
 
 
 def power_spectra(signal: Array, step: int, window: Array, size: int, bins: int) -> Array:
-    """(frames, bins): the lowest bins of |rfft(frame × window, size)|² for each whole frame of a signal (samples,).
+    """(frames, bins): the lowest bins of |rfft(frame × window, size)|² for each whole frame of a signal
+    (samples,).
 
     Frames are as long as the window, and `step` samples apart. `size` is a power of two.
     """

@@ -56,7 +56,9 @@ def scatter_operator(nap: Nap, speakers: Array, channels: Array) -> Operator:
         result = np.zeros_like(rows)
         for weights, labels, members in terms:
             sizes = np.bincount(labels).astype(rows.dtype)
-            result += np.asarray(weights, rows.dtype) * (sizes[labels] * rows - (members @ rows.T).T[:, labels])
+            result += np.asarray(weights, rows.dtype) * (
+                sizes[labels] * rows - (members @ rows.T).T[:, labels]
+            )
         return result
 
     return scatter

@@ -9,7 +9,13 @@ from scipy import sparse
 from scipy.linalg.blas import ssyrk
 
 from sv_tools.arrays import Array, Matrix
-from sv_tools.backend.sparse_products import add_dense_rows, add_products, add_sparse_rows, mirror, part_columns
+from sv_tools.backend.sparse_products import (
+    add_dense_rows,
+    add_products,
+    add_sparse_rows,
+    mirror,
+    part_columns,
+)
 
 _DENSE_SHARE = 0.1  # a column in more of the rows than this is quicker in a dense product
 
@@ -54,14 +60,22 @@ class Parted:
         (rows a to b, columns 0 to b), and they must come in order."""
         rare, columns = self.rare, self.rare.tocsc()
         return partial(
-            add_products, rare.indptr, rare.indices, columns.indptr, columns.indices, columns.data, columns.indptr.copy()
+            add_products,
+            rare.indptr,
+            rare.indices,
+            columns.indptr,
+            columns.indices,
+            columns.data,
+            columns.indptr.copy(),
         )
 
     def through_weights(self, coefficients: Matrix, rows: "Parted") -> Array:
         """(m, t): C X Rᵀ, for sparse coefficients C (m, n), and rows R (t, d) that are parted alike."""
         count, rare = coefficients.shape[0], self.rare
         terms = coefficients.indptr, coefficients.indices, coefficients.data.astype(np.float32)
-        frequent_weights = add_dense_rows(*terms, self.frequent, np.zeros((count, self.frequent.shape[1]), np.float32))
+        frequent_weights = add_dense_rows(
+            *terms, self.frequent, np.zeros((count, self.frequent.shape[1]), np.float32)
+        )
         rare_weights = np.zeros((count, rare.shape[1]), np.float32)
         add_sparse_rows(*terms, rare.indptr, rare.indices, rare.data, rare_weights)
         products = rows.frequent @ frequent_weights.T

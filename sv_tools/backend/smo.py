@@ -25,7 +25,14 @@ def _largest(bits: Array) -> int:
 
 @compiled
 def _optimise(
-    kernel: Array, targets: int, beta: Array, cost: float, tolerance: float, steps: int, work: Array, bits: Array
+    kernel: Array,
+    targets: int,
+    beta: Array,
+    cost: float,
+    tolerance: float,
+    steps: int,
+    work: Array,
+    bits: Array,
 ) -> bool:
     """`work` is (6, n) and zero, and `bits` is its first row as integers."""
     size, zero, tiny = len(beta), np.float32(0), np.float32(1e-12)

@@ -11,12 +11,19 @@ from sv_tools.jit import compiled
 
 @compiled
 def add_products(
-    row_starts: Array, columns: Array, column_starts: Array, rows: Array, values: Array, reached: Array, out: Array
+    row_starts: Array,
+    columns: Array,
+    column_starts: Array,
+    rows: Array,
+    values: Array,
+    reached: Array,
+    out: Array,
 ) -> None:
     """Add to `out`, (h, n), the last h rows of the lower triangle of the first n rows' X Xᵀ.
 
-    `row_starts` and `columns` are X's CSR indices; `column_starts`, `rows` and `values` are its CSC form, with
-    each column's rows in rising order. `reached` begins as a copy of `column_starts`, and is carried from one
+    `row_starts` and `columns` are X's CSR indices; `column_starts`, `rows` and `values` are its CSC form,
+    with each column's rows in rising order. `reached` begins as a copy of `column_starts`, and is carried
+    from one
     set of rows to the next.
     """
     first = out.shape[1] - len(out)
@@ -52,7 +59,8 @@ def part_columns(
     rest_columns: Array,
     rest_values: Array,
 ) -> None:
-    """Move column c of a CSR matrix to column places[c] of `dense` or, where that is −1, to another CSR one."""
+    """Move column c of a CSR matrix to column places[c] of `dense` or, where that is −1, to another CSR
+    one."""
     kept = 0
     for row in range(len(dense)):
         for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
@@ -67,7 +75,13 @@ def part_columns(
 
 @compiled
 def add_sparse_rows(
-    starts: Array, rows: Array, coefficients: Array, row_starts: Array, columns: Array, values: Array, out: Array
+    starts: Array,
+    rows: Array,
+    coefficients: Array,
+    row_starts: Array,
+    columns: Array,
+    values: Array,
+    out: Array,
 ) -> None:
     """Add to `out`, (m, d), the product of two CSR matrices: coefficients (m, n) and rows (n, d)."""
     for index in range(len(out)):
@@ -97,7 +111,8 @@ def _add_dense_rows(starts: Array, rows: Array, coefficients: Array, matrix: Arr
 
 
 def add_dense_rows(starts: Array, rows: Array, coefficients: Array, matrix: Array, out: Array) -> Array:
-    """Add to `out`, (m, d), a CSR matrix of coefficients, (m, n), times a dense matrix, (n, d). Returns `out`."""
+    """Add to `out`, (m, d), a CSR matrix of coefficients, (m, n), times a dense matrix, (n, d). Returns
+    `out`."""
     # Each further set of types would be compiled anew.
     indices = np.asarray(starts, np.int64), np.asarray(rows, np.int32)
     _add_dense_rows(*indices, np.asarray(coefficients, np.float32), np.ascontiguousarray(matrix), out)

@@ -38,7 +38,8 @@ class Enrolment(NamedTuple):
 
 
 def choose_solver(vectors: Vectors, models: int) -> str:
-    """The quickest of "gram", "coarse-gram", "working-set" and "liblinear" for so many models, among those that fit."""
+    """The quickest of "gram", "coarse-gram", "working-set" and "liblinear" for so many models, among those
+    that fit."""
     count = len(vectors.ids)
     if vectors.has_gram or count <= 1000:
         return "gram"
@@ -89,7 +90,9 @@ class _WorkingSet:
     def solve(self, kernel: Array, cost: float, tolerance: float) -> None:
         from sv_tools.backend.smo import smo
 
-        if not smo(kernel, len(self.enrolment.rows), self.beta, cost, tolerance, _STEPS_A_POINT * len(self.rows)):
+        if not smo(
+            kernel, len(self.enrolment.rows), self.beta, cost, tolerance, _STEPS_A_POINT * len(self.rows)
+        ):
             raise _not_converged(self._vectors, self.enrolment)
         self.rounds += 1
 
@@ -111,9 +114,11 @@ def _coefficients(models: Sequence[_WorkingSet], width: int) -> Matrix:
     return coefficient_matrix([model.rows for model in models], [model.beta for model in models], width)
 
 
-def _solve_on_gram(gram: Array, unit: float, models: Sequence[_WorkingSet], background: Array, cost: float) -> None:
-    """The kernel is unit × gram, which is far larger than the cache. So models are solved in turn, and each row is fetched
-    once into a small block."""
+def _solve_on_gram(
+    gram: Array, unit: float, models: Sequence[_WorkingSet], background: Array, cost: float
+) -> None:
+    """The kernel is unit × gram, which is far larger than the cache. So models are solved in turn, and each
+    row is fetched once into a small block."""
     from sv_tools.backend.smo import extend_block
     from sv_tools.backend.sparse_products import add_dense_rows, mirror
 
@@ -125,7 +130,9 @@ def _solve_on_gram(gram: Array, unit: float, models: Sequence[_WorkingSet], back
         known = 0
         while True:
             (used,) = model.beta.nonzero()
-            (scores,) = add_dense_rows(np.array([0, len(used)]), model.rows[used], unit * model.beta[used], gram, barred.copy())
+            (scores,) = add_dense_rows(
+                np.array([0, len(used)]), model.rows[used], unit * model.beta[used], gram, barred.copy()
+            )
             scores[model.rows] = scores[model.enrolment.spared] = -np.inf
             added = _highest(scores, model.margin(TOLERANCE / 2), max(fewest, len(used)))
             if model.rounds > 1 and not len(added):
@@ -164,7 +171,9 @@ def _solve_in_rounds(vectors: Vectors, models: Sequence[_WorkingSet], background
         models = unfinished
 
 
-def solve(vectors: Vectors, enrolments: Sequence[Enrolment], background: Array, cost: float, coarse: bool = False) -> Matrix:
+def solve(
+    vectors: Vectors, enrolments: Sequence[Enrolment], background: Array, cost: float, coarse: bool = False
+) -> Matrix:
     """(models, sides), sparse: each model's coefficients β, with which it scores x as Σᵢ βᵢ (k(xᵢ, x) + 1).
 
     `background` holds the impostors' indices among the vectors, and `cost` is C.

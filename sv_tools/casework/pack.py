@@ -57,7 +57,12 @@ def _copy_system(entry: SystemEntry, work: Path, folder: Path, inputs: dict[Inpu
             "scoring": stream["scoring"],
             "checks": [inputs.setdefault(source, f"check{len(inputs)}") for source in inputs_of(outputs)],
         }
-    return {"streams": streams, "weights": entry["weights"], "size_powers": entry["size_powers"], "needs": sorted(needs)}
+    return {
+        "streams": streams,
+        "weights": entry["weights"],
+        "size_powers": entry["size_powers"],
+        "needs": sorted(needs),
+    }
 
 
 def _population(

@@ -87,7 +87,9 @@ class Questioned:
         if ordinary := self.folder.systems[system].get("ordinary side"):
             # Short files may be pieces of one session, so they count as no more sides than they would fill.
             sides = min(max(amount / (_SHORT_SIDE * ordinary), 1.0), sides)
-        score = float(np.dot(self.folder.stream_weights(system, streams), [stream.score for stream in streams]))
+        score = float(
+            np.dot(self.folder.stream_weights(system, streams), [stream.score for stream in streams])
+        )
         return SystemScore(score, amount, streams[0].test.amount, sides)
 
     def weigh(self, speaker: Speaker, action: str) -> Weighed:

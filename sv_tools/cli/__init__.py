@@ -29,7 +29,7 @@ _SECTIONS = {
         "degrade-data": "Copy a data directory through codecs, noise, rooms or a typist's tidying.",
         "validate-data": "Check a data directory, and count what it holds.",
     },
-    "Stages": {name: stage.__doc__ or "" for name, stage in STAGES.items()},
+    "Stages": dict.fromkeys(STAGES, ""),  # their summaries are their docstrings
     "Looking at results": {
         "eval-det": "Error rates, costs, intervals and plots for score files.",
         "rank-speakers": "Rank the enrolled speakers for each test side, and list the most exposed.",
@@ -82,7 +82,9 @@ class _Commands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, section in _SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl(list(section.items()))
+                formatter.write_dl(
+                    [(name, text or STAGES[name].__doc__ or "") for name, text in section.items()]
+                )
 
     def invoke(self, ctx: click.Context) -> object:
         try:

@@ -151,7 +151,8 @@ def _read(path: Path, within: tuple[Path, ...] = ()) -> System:
     for values in (fusion.weights, fusion.size_powers):
         if len(values) not in (0, len(streams)):
             raise InputError(
-                f"{path}: fuse has {len(values)} weights or powers for {len(streams)} streams. Give one for each."
+                f"{path}: fuse has {len(values)} weights or powers for {len(streams)} streams. Give one for "
+                "each."
             )
     return System(path.stem, streams, fusion)
 

@@ -86,7 +86,9 @@ def _stored(path: Path) -> FeatureSet:
 
     def read(side: int) -> SideFeatures:
         return SideFeatures(
-            [utterance(at) for at in range(firsts[side], firsts[side + 1])], int(index["digests"][side]), shift
+            [utterance(at) for at in range(firsts[side], firsts[side + 1])],
+            int(index["digests"][side]),
+            shift,
         )
 
     return FeatureSet(index["sides"].tolist(), read, index["digests"], index.get("origins"))

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 
 def _gmm(arrays: Arrays) -> Gmm:
-    return Gmm(*(arrays[name].astype(float) for name in ("weights", "means", "variances")))
+    weights, means, variances = (arrays[name].astype(float) for name in ("weights", "means", "variances"))
+    return Gmm(weights, means, variances)
 
 
 def named_arrays(named: Mapping[str, Arrays]) -> Arrays:

@@ -60,7 +60,8 @@ def _read(
 
 
 def _keys_of(*frames: pl.DataFrame) -> list[Array]:
-    """For each frame, one small number for each (model, side). All categorical columns share one numbering."""
+    """For each frame, one small number for each (model, side). All categorical columns share one
+    numbering."""
     models, sides = ([frame[name].to_physical().to_numpy() for frame in frames] for name in ("model", "side"))
     side_count = max(int(numbers.max(initial=0)) for numbers in sides) + 1
     keys = [np.multiply(numbers, side_count, dtype=np.int64) for numbers in models]
@@ -135,7 +136,9 @@ def _sorted_text(trials: pl.DataFrame, values: pl.Series, decimals: int | None =
         lookup(column, {name: rank for rank, name in enumerate(sorted(column.unique()))}, 0)
         for column in (frame["model"], frame["side"])
     )
-    return tables.frame_text(frame[_sort(model * (side.max() + 1) + side)] if frame.height else frame, decimals)
+    return tables.frame_text(
+        frame[_sort(model * (side.max() + 1) + side)] if frame.height else frame, decimals
+    )
 
 
 def trials_text(trials: pl.DataFrame) -> str:

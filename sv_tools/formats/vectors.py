@@ -102,9 +102,7 @@ def read_weights(path: Path, record: store.Record) -> Weights:
 def read_projection(path: Path, vectors: Vectors, unit_length: bool) -> tuple[Projection, Array]:
     """A projection, and the coordinates under it of the vectors that it was fitted on."""
     arrays, reference = store.load_arrays(path), vectors.matrix if vectors.terms else None
-    projection = Projection(
-        arrays["basis"], arrays["gains"], arrays["origin"], unit_length, reference
-    )
+    projection = Projection(arrays["basis"], arrays["gains"], arrays["origin"], unit_length, reference)
     return projection, arrays["coordinates"]
 
 

@@ -20,12 +20,15 @@ class ExpandGmm(SideStage):
     name = "expand-gmm"
     inputs = ("gmm", "features")
     makes = "vectors"
-    effort = 6
+    effort = 3
 
     relevance: float = option(8.0, "Frames' worth of prior in MAP adaptation.", low=0.001)
     variances: float = option(0.7, "Weight of the adapted variances, beside the means.", low=0)
     sharpness: float = option(
-        1.0, "Raise posteriors to this power; under 1, a frame is shared among more Gaussians.", low=0.05, high=1
+        1.0,
+        "Raise posteriors to this power; under 1, a frame is shared among more Gaussians.",
+        low=0.05,
+        high=1,
     )
 
     def files_read(self) -> tuple[str, ...]:

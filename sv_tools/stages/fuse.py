@@ -76,7 +76,10 @@ class Fuse(TrialsStage):
         from sv_tools.stages.common.saved_fusion import apply_saved_fusion
 
         systems = [read_scores(path) for path in run.step.listed("scores")]
-        if len(run.step.inputs.keys() & self.optional_inputs.keys()) + bool(self.weights or self.size_powers) > 1:
+        if (
+            len(run.step.inputs.keys() & self.optional_inputs.keys()) + bool(self.weights or self.size_powers)
+            > 1
+        ):
             raise InputError("Give only one of --weights, --protocol and --fusion.")
         details: dict[str, Any] = {"amounts": merged_amounts(systems), "calibrated": False}
         if (first := run.records.get("scores:1")) and "targets" in first.details:
@@ -90,7 +93,9 @@ class Fuse(TrialsStage):
         else:
             sizes = details["amounts"]["sides"]
             if self.size_powers and not sizes:
-                raise InputError("--size-powers needs scores from sv-tools, which record their enrolment sizes.")
+                raise InputError(
+                    "--size-powers needs scores from sv-tools, which record their enrolment sizes."
+                )
             weights = self.weights_for(len(systems), lookup(trials["model"], sizes, 1.0))
             fused = np.vecdot(np.column_stack([system.for_trials(trials) for system in systems]), weights)
         return Output(text=scores_text(trials, fused), details=details)

@@ -13,6 +13,7 @@ class TrainChannels(TrainGmm):
 
     name = "train-channels"
     makes = "channels"
+    changed_in = ("0.3.0", 3)
 
     def files_read(self) -> tuple[str, ...]:
         return ("background", "side2channel", *FEATURE_FILES)

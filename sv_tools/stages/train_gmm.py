@@ -13,7 +13,8 @@ class TrainGmm(Stage):
     name = "train-gmm"
     inputs = ("split", "features")
     makes = "gmm"
-    effort = 3
+    changed_in = ("0.3.0", 3)
+    effort = 1
 
     gaussians: int = option(
         128, "Gaussians in the mixture; fewer if there are under 100 frames for each.", low=1

@@ -31,7 +31,8 @@ class TrainSubspace(BackEndStage):
         split, lineage = Split(run["split"]), read_lineage(run["vectors"])
         if run.records["vectors"].stage != "train-nap":
             raise InputError(
-                f"{run['vectors']} is not from train-nap. Run that first; --corank=0 --centre removes nothing."
+                f"{run['vectors']} is not from train-nap. Run that first; --corank=0 --centre removes "
+                "nothing."
             )
         assert lineage.projection is not None
         vectors, coordinates = lineage.vectors, store.load_arrays(run["vectors"])["coordinates"]

@@ -34,7 +34,9 @@ class TrainSvm(TrainModels):
 
     cost: float = option(1.0, "C, the cost of a margin error.", low=1e-9)
     solver: str | None = option(
-        None, "auto chooses by size; all solve the same problem.", among=("gram", "coarse-gram", "working-set", "liblinear")
+        None,
+        "auto chooses by size; all solve the same problem.",
+        among=("gram", "coarse-gram", "working-set", "liblinear"),
     )
 
     def most_jobs(self, size: CorpusSize) -> int:

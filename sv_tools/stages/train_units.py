@@ -16,6 +16,7 @@ class TrainUnits(Stage):
     name = "train-units"
     inputs = ("split", "features")
     makes = "phones"
+    changed_in = ("0.3.0", 3)
     effort = 9
 
     units: int = option(

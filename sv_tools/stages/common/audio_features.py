@@ -127,7 +127,9 @@ def _raw_utterances(
     for segment, frames, checksum in zip(
         recording.segments, analysed.cepstra, analysed.checksums, strict=True
     ):
-        places = round(segment.start / FRAME_SECONDS) + (np.arange(len(frames)) * (shift / FRAME_SECONDS)).astype(int)
+        places = round(segment.start / FRAME_SECONDS) + (
+            np.arange(len(frames)) * (shift / FRAME_SECONDS)
+        ).astype(int)
         overheard = crosstalk[places[places < len(crosstalk)]]
         clear = ~np.pad(overheard, (0, len(frames) - len(overheard))) if len(overheard) else None
         music = music_frames(analysed.music, segment.start, len(frames), shift)

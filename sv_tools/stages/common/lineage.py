@@ -83,7 +83,9 @@ class Reader:
             coordinates = store.load_arrays(parent_path)["coordinates"][:, : len(projection.basis)]
         else:
             # train-subspace stores a whole projection, which takes the place of its parent's.
-            unit_length = parent.projection.unit_length if parent.projection else record.settings["unit_length"]
+            unit_length = (
+                parent.projection.unit_length if parent.projection else record.settings["unit_length"]
+            )
             projection, coordinates = read_projection(path, parent.vectors, unit_length)
         return replace(parent, vectors=projection.apply(parent.vectors, coordinates), projection=projection)
 
