@@ -1,10 +1,11 @@
+import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import python_speech_features as reference
 import soundfile
-from helpers import bursts, sv, write
+from helpers import bursts, shell, sv, write
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import linalg, signal
@@ -13,6 +14,7 @@ from sklearn.preprocessing import PolynomialFeatures
 
 from sv_tools.acoustic.cepstra import Cepstra
 from sv_tools.acoustic.features import FeatureLayout, Utterance, deltas, side_features
+from sv_tools.acoustic.fourier import frame_spectra
 from sv_tools.acoustic.glds import mean_monomials, monomial_count
 from sv_tools.acoustic.gmm import Gmm, train_gmm
 from sv_tools.acoustic.music import MusicDetector
@@ -198,3 +200,34 @@ def test_music_is_found_alike_in_blocks_of_any_size(pieces):
         found.append(detector.finish())
     np.testing.assert_array_equal(*found)
     assert found[0][48:108].all() and not found[0][:20].any()
+
+
+def test_sharpness_is_a_power_on_the_posteriors(mixture):
+    gmm, oracle, frames = mixture
+    posteriors = oracle.predict_proba(frames) ** 0.5
+    posteriors /= posteriors.sum(axis=1, keepdims=True)
+    statistics = replace(gmm, sharpness=0.5).statistics(frames)
+    np.testing.assert_allclose(statistics[:, :3], posteriors.T @ frames, atol=0.01)
+
+
+@given(st.sampled_from([16, 64, 512, 1024]), st.integers(1, 400), st.integers(1, 300), st.booleans())
+def test_spectra_equal_the_transform_in_double_precision(size, step, count, bulk):
+    window = np.hamming(size - size // 5).astype(np.float32)
+    signal = np.random.default_rng(count).normal(size=(count - 1) * step + len(window)).astype(np.float32)
+    frames = [signal[at * step :][: len(window)] * window.astype(float) for at in range(count)]
+    expected = np.abs(np.fft.rfft(frames, size))[:, : size // 3] ** 2
+    found = frame_spectra(signal, step, window, size, size // 3, bulk)
+    np.testing.assert_allclose(found, expected, atol=1e-5 * expected.max())
+
+
+def test_mfccs_load_no_scipy_and_leave_their_library_whole():
+    program = """
+import sys, numpy
+from sv_tools.acoustic.cepstra import Cepstra
+from sv_tools.stages.extract_cepstra import ExtractMfcc
+Cepstra(ExtractMfcc().analysis(), 8000)
+assert not [name for name in sys.modules if name.startswith("scipy")]
+import python_speech_features
+assert python_speech_features.mfcc(numpy.arange(800.0)).shape == (4, 13)
+"""
+    shell(sys.executable, "-c", program)

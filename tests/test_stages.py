@@ -13,6 +13,8 @@ from sklearn.preprocessing import PolynomialFeatures
 
 from sv_tools import memory
 from sv_tools.formats import kaldi
+from sv_tools.formats.features import read_features
+from sv_tools.stages.registry import STAGES
 
 
 @pytest.fixture
@@ -223,3 +225,55 @@ def test_channel_classifier_labels_unseen_speakers(speech, tmp_path):
         tmp_path / "nap",
     )
     assert len(np.load(tmp_path / "nap/gains.npy")) == 1
+
+
+@pytest.mark.parametrize("name", STAGES)
+def test_each_stage_is_registered_under_its_name_and_has_help(name):
+    assert STAGES[name].name == name
+    assert STAGES[name].__doc__.split()[0] in sv(name, "--help")
+
+
+def test_compressed_features_are_kaldis_and_lose_under_a_level(audio, tmp_path):
+    sv("extract-mfcc", audio, tmp_path / "whole")
+    sv("extract-mfcc", "--compress", audio, tmp_path / "small")
+    whole, by_kaldi = features_in(tmp_path / "whole"), features_in(tmp_path / "small")
+    ours = read_features(tmp_path / "small")
+    for at, side in enumerate(ours.sides):
+        level = np.ptp(whole[side]) / 65535
+        np.testing.assert_allclose(by_kaldi[side], whole[side], atol=0.6 * level)
+        np.testing.assert_allclose(ours.read(at).speech_frames(), whole[side], atol=0.6 * level)
+    sizes = [
+        sum(path.stat().st_size for path in (tmp_path / name).glob("*.ark")) for name in ("whole", "small")
+    ]
+    assert sizes[1] < 0.51 * sizes[0]
+
+
+def test_a_longer_frame_shift_keeps_every_other_frame_and_the_same_seconds(audio, tmp_path):
+    for shift in (10, 20):
+        sv(
+            "extract-mfcc",
+            f"--frame-shift={shift}",
+            "--speech=mark",
+            "--normalise=none",
+            audio,
+            tmp_path / str(shift),
+        )
+    close, apart = (read_features(tmp_path / name).read(0) for name in ("10", "20"))
+    statics = close.utterances[0].frames[:-1:2, :19]
+    frames = apart.utterances[0].frames[: len(statics)]
+    np.testing.assert_allclose(frames[:, :19], statics, atol=1e-3)
+    np.testing.assert_allclose(frames[1:-1, 19:], (statics[2:] - statics[:-2]) / 4, atol=1e-3)
+    assert apart.seconds == pytest.approx(close.seconds, abs=0.06)
+    np.testing.assert_allclose(apart.speech_spans(), close.speech_spans(), atol=0.035)
+    assert "skip speech" in refused("extract-mfcc", "--frame-shift=30", audio, tmp_path / "gaps")
+
+
+def test_a_mixture_stored_before_frame_shifts_takes_new_features(audio, tmp_path):
+    sv("extract-mfcc", audio, tmp_path / "features")
+    sv("train-gmm", "--gaussians=2", audio, tmp_path / "features", tmp_path / "gmm")
+    record = json.loads((path := tmp_path / "gmm/record.json").read_text())
+    del record["chain"][0]["frame_shift"]
+    path.write_text(json.dumps(record))
+    sv("expand-gmm", tmp_path / "gmm", tmp_path / "features", tmp_path / "vectors")
+    sv("extract-mfcc", "--frame-shift=20", audio, tmp_path / "other")
+    assert "frame" in refused("expand-gmm", tmp_path / "gmm", tmp_path / "other", tmp_path / "wrong")

@@ -238,3 +238,19 @@ def test_ctm_alternatives_may_span_blocks(tmp_path, monkeypatch):
     path = write(tmp_path, a__ctm=[f"a 1 {line}" for line in lines]) / "a.ctm"
     monkeypatch.setattr("sv_tools.formats.tables._BLOCK", 1)
     assert read_token_file(path)["token"].to_list() == ["yes", "then"]
+
+
+@given(SIDES)
+def test_recency_counts_tokens_since_the_same_one_in_the_side(sides):
+    tokens, patterns = tokens_of(sides).without_stretches(), patterns_of([], ["recency"])
+    names = {4: "4–5", 6: "6–11", 12: "12–49", 50: "50 or more"}
+    totals = counted(tokens.sides, count_terms(patterns, tokens)).matrix
+    for number, side in enumerate(sides):
+        words, expected = [word for line in side for word in line], Counter()
+        for at, word in enumerate(words):
+            distance = words[:at][::-1].index(word) + 1 if word in words[:at] else 50
+            low = max(edge for edge in (1, 2, 3, 4, 6, 12, 50) if edge <= distance)
+            expected[f"_ (last said {names.get(low, low)} tokens before)"] += 1
+        found = find_terms(patterns, tokens.part(slice(number, number + 1)))
+        assert {term.term: len(term.tokens) for term in found} == expected
+        assert sorted(totals[[number]].data) == sorted(expected.values())

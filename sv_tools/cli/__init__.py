@@ -60,12 +60,12 @@ _SECTIONS = {
         "run-slurm": "A job runner for Slurm, in the manner of Kaldi's slurm.pl.",
     },
 }
-SUMMARIES = {name: summary for section in _SECTIONS.values() for name, summary in section.items()}
+SUMMARIES = {name: summary for section in _SECTIONS.values() for name, summary in section.items() if summary}
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(SUMMARIES)
+        return [name for section in _SECTIONS.values() for name in section]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in STAGES:

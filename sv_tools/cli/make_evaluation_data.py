@@ -43,8 +43,9 @@ def main(
     file_sessions: bool,
     output: Path,
 ) -> None:
-    """OUTPUT is a data directory with protocol/enroll, trials and background. Where no trials are listed, each
-    enrolled speaker meets each test side. An id that is taken gets a prefix, such as enroll- or train-."""
+    """OUTPUT is a data directory with protocol/enroll, trials and background. Where no trials are listed,
+    each enrolled speaker meets each test side. An id that is taken gets a prefix, such as enroll- or
+    train-."""
     from sv_tools.corpora.evaluation import make_evaluation_data
     from sv_tools.corpora.trial_sets import read_trial_set
     from sv_tools.formats.datadir import read_data_dir
@@ -55,7 +56,8 @@ def main(
     enrolments = enrolments * len(tests) if len(enrolments) == 1 else enrolments
     if not tests or len(enrolments) != len(tests) or len(lists) not in (0, len(tests)):
         raise InputError(
-            f"There are {len(tests)} test sets, {len(_paths(enroll))} enrolment sets and {len(lists)} lists of "
+            f"There are {len(tests)} test sets, {len(_paths(enroll))} enrolment sets and {len(lists)} lists "
+            "of "
             "trials. Give one --enroll for all test sets or one for each, and one --trials for each or none."
         )
     if (dev_enroll or dev_trials) and not dev:

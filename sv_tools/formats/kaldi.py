@@ -11,7 +11,7 @@ from sv_tools.arrays import Array
 from sv_tools.errors import InputError
 from sv_tools.formats import texts
 
-_COMPRESSED_HEAD = struct.Struct("<xffii")  # a space; the least value and the range; rows and columns
+_COMPRESSED_HEAD = struct.Struct("<4sffii")  # its token; the least value and the range; rows and columns
 _LEVELS = 65535
 
 
@@ -102,7 +102,8 @@ def read_own(archive: Path, offset: int) -> Array:
             values = np.empty(shape, "<f4")
             file.readinto(values.reshape(-1).data)
             return values
-        least, span, *shape = _COMPRESSED_HEAD.unpack(file.read(_COMPRESSED_HEAD.size))
+        file.seek(offset + 2)
+        _, least, span, *shape = _COMPRESSED_HEAD.unpack(file.read(_COMPRESSED_HEAD.size))
         levels = np.empty(shape, "<u2")
         file.readinto(levels.reshape(-1).data)
     values = levels.astype(np.float32)
@@ -116,7 +117,7 @@ def _encoded(values: Array, compress: bool) -> tuple[bytes, Array]:
     if compress and values.size and (span := values.max() - (least := values.min())):
         levels = values * np.float32(_LEVELS / span)
         levels += np.float32(0.499 - least * _LEVELS / span)
-        return b"CM2" + _COMPRESSED_HEAD.pack(least, span, *values.shape), levels.astype("<u2", order="C")
+        return _COMPRESSED_HEAD.pack(b"CM2 ", least, span, *values.shape), levels.astype("<u2", order="C")
     shape = values.shape if values.size else (0,) * values.ndim
     sizes = b"".join(b"\4" + size.to_bytes(4, "little") for size in shape)
     return (b"FV " if values.ndim == 1 else b"FM ") + sizes, np.ascontiguousarray(values, "<f4")
