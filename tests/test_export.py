@@ -74,12 +74,12 @@ def test_latex_compiles(tmp_path):
 @pytest.mark.skipif(not shutil.which("ssconvert"), reason="Gnumeric is not installed")
 def test_a_spreadsheet_shows_the_labels_as_they_are(tmp_path):
     labels = [label for label in MISREAD + PLAIN if label == label.strip()]
-    (tmp_path / "in.csv").write_text(csv_text(labelled(labels)), encoding="utf-8")
+    # Gnumeric guesses that the delimiter is "-" if a minus sign follows the first quoted cell of the data.
+    table = Table("", [["id", "count", "change"], *([label, "2", "-1.50"] for label in labels)])
+    (tmp_path / "in.csv").write_text(csv_text(table), encoding="utf-8")
     shell("ssconvert", "--recalc", "in.csv", "out.csv", cwd=tmp_path)
     shown = list(csv.reader((tmp_path / "out.csv").read_text(encoding="utf-8").splitlines()))[1:]
-    assert [[label.removeprefix("'"), float(value)] for label, value in shown] == [
-        [label.removeprefix("'"), -1.5] for label in labels
-    ]
+    assert [[label, float(value)] for label, _, value in shown] == [[label, -1.5] for label in labels]
 
 
 def test_an_experiment_and_eval_det_give_the_same_tables(tmp_path):

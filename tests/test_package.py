@@ -17,7 +17,7 @@ LAYERS = [
     ["corpora"],
     ["stages"],
     ["experiment"],
-    ["casework"],
+    ["api", "casework"],
     ["cli"],
 ]
 
