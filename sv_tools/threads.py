@@ -5,6 +5,31 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from sv_tools.errors import Item, Result
+from sv_tools.runners.array import ALLOCATION_VARIABLES, THREAD_VARIABLES
+
+_MOST_CASE_THREADS = 4
+
+
+def _thread_limits() -> list[int]:
+    """What the scheduler and the user allow. OpenMP's variable may list a count for each level of nesting."""
+    counts = (
+        os.environ.get(name, "").partition(",")[0] for name in (*ALLOCATION_VARIABLES, "OMP_NUM_THREADS")
+    )
+    return [int(count) for count in counts if count.strip().isdecimal() and int(count)]
+
+
+_LIMITS = _thread_limits()  # as given, before `limit_library_threads` sets any
+
+
+def limit_library_threads() -> None:
+    """Parallel work comes from jobs. Each has the threads that its scheduler gave it, and otherwise one."""
+    for variable in THREAD_VARIABLES:
+        os.environ.setdefault(variable, str(_LIMITS[0] if _LIMITS else 1))
+
+
+def cores() -> int:
+    """Those that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def job_threads() -> int:
@@ -13,9 +38,9 @@ def job_threads() -> int:
 
 
 def case_threads() -> int:
-    """For one recording that someone is waiting on: up to four of the cores that this process may use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, 4)
+    """For one recording that someone is waiting on: up to four cores, within the scheduler's and the user's
+    limits."""
+    return min(cores(), _MOST_CASE_THREADS, *_LIMITS)
 
 
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

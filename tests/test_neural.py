@@ -254,6 +254,30 @@ def test_hub_models_are_fetched_once_and_then_need_no_network(hub, model, data, 
     assert "could not be fetched from Hugging Face" in said and "--model=FILE" in said
 
 
+@pytest.mark.parametrize(
+    ("given", "threads"), [({}, 4), ({"OMP_NUM_THREADS": "3,1"}, 3), ({"SLURM_CPUS_PER_TASK": "2"}, 2)]
+)
+def test_casework_keeps_to_the_threads_that_it_was_given(given, threads):
+    """On eight cores, and after the executable has set its own default of one thread."""
+    code = (
+        "import atexit, os; from sv_tools.cli import main; os.sched_getaffinity = lambda _: range(8); "
+        "atexit.register(lambda: print(__import__('sv_tools.threads').threads.case_threads())); main()"
+    )
+    unset = {name: ENV[name] for name in ENV.keys() - {"OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK", "NSLOTS"}}
+    assert shell(sys.executable, "-c", code, "--version", env=unset | given).split()[-1] == str(threads)
+
+
+def test_a_lone_side_may_be_called_side(model, tmp_path):
+    sv(
+        "extract-embeddings",
+        "--model",
+        model,
+        audio_data(tmp_path / "d", side=bursts(3, 16000)),
+        tmp_path / "v",
+    )
+    assert read_dense(tmp_path / "v").ids == ["side"]
+
+
 def test_harm_tells_a_shared_shift_from_a_lost_voice():
     rng = np.random.default_rng(0)
     sides = rng.normal(size=(40, 100))
@@ -279,10 +303,9 @@ def test_limits_admit_only_what_was_measured_to_be_borne():
 
     sides = [side() for _ in speakers]
     effects = [effect(moves[0], 0.05, 0.1), effect(moves[1], 0.05, 2), effect(moves[2], 0.6, 0.1)]
-    checks = [
-        tolerance.fit_tolerant_coverage(sides, speakers, np.arange(180), effects, of_pairs=of_pairs)
-        for of_pairs in (False, True)
-    ]
+    checks = tolerance.fit_tolerant_coverage(sides, speakers, np.arange(180), effects)
+    of_one_side, of_pairs = tolerance.fit_tolerant_coverage(sides, speakers, np.arange(180), effects[::2])
+    assert of_one_side[0] is of_pairs[0] and checks[0][0] is not checks[1][0]
 
     def is_answered(known, questioned):
         for spread, limits in checks:
@@ -304,6 +327,7 @@ def test_a_moved_system_folder_scores_with_its_own_model_and_checks_conditions(
 ):
     """The commands of case/train.sh, in this process and with few degradations, since that is quicker."""
     monkeypatch.setattr(tolerance, "DEGRADATIONS", {"lowpass:3000": "less treble", "noise:0": "more hiss"})
+    model = model.parent.rename(tmp_path / "<private>") / model.name
     exp, left_out = tmp_path / "exp", " ".join(f"synthetic0{number}" for number in range(4))
     sv(
         "make-protocol",
@@ -326,6 +350,11 @@ def test_a_moved_system_folder_scores_with_its_own_model_and_checks_conditions(
     for folder in (model.parent, exp):
         shutil.rmtree(folder)
     verifier = Verifier((tmp_path / "built").rename(tmp_path / "moved"))
+    assert [path for path in verifier.folder.rglob("*.*") if b";private&" in path.read_bytes()] == []
+    assert [path for path in verifier.folder.rglob("*.*") if b"<private>" in path.read_bytes()] == []
+    assert "--model=tiny.onnx" in (verifier.folder / "validation.html").read_text()
+    (record,) = map(store.read_record, verifier.folder.glob("stages/extract-embeddings*"))
+    assert record.settings["model"] == "tiny.onnx" and sha256 in record.chain[0].values()
     known, same, other = (speech / f"audio/synthetic{side}.wav" for side in ("00-0", "00-2", "01-2"))
     verifier.enroll("someone", known)
     verdicts = [verifier.verify("someone", file) for file in (same, other)]

@@ -1,11 +1,14 @@
 """Making a system folder: one split's fitted state, with what the jackknife validated."""
 
 import logging
+import shlex
 import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+from markupsafe import escape
 
 from sv_tools import __version__
 from sv_tools.casework.calibrations import Validation
@@ -19,11 +22,33 @@ from sv_tools.formats import store
 from sv_tools.formats.datadir import read_data_dir
 from sv_tools.formats.splits import Conditions, Split
 from sv_tools.stages.common.sample import model_name
+from sv_tools.stages.extract_embeddings import ExtractEmbeddings
 from sv_tools.stages.make_protocol import DEPLOYED
 
 log = logging.getLogger(__name__)
 
 _RECORD_ONLY = ("features", "tokens")
+
+
+def _without_folders(model: str) -> str:
+    """A path may name a user or a case. The record's hash is what identifies the model."""
+    return model if model == ExtractEmbeddings.model else Path(model).name
+
+
+def _validation_page(exp: Path) -> str:
+    """The experiment's report, whose settings show each neural model as it was typed."""
+    page = (exp / "report/report.html").read_text(encoding="utf-8")
+    streams = [stream for entry in read_manifest(exp).values() for stream in entry["streams"].values()]
+    commands = [shlex.split(line) for stream in streams for line in stream["method"]]
+    for words in (words for words in commands if words[0] == ExtractEmbeddings.name):
+        shown = [
+            f"--model={_without_folders(word.removeprefix('--model='))}"
+            if word.startswith("--model=")
+            else word
+            for word in words
+        ]
+        page = page.replace(escape(shlex.join(words)), escape(shlex.join(shown)))
+    return page
 
 
 def _copy(source: Path, target: Path) -> None:
@@ -37,6 +62,8 @@ def _copy(source: Path, target: Path) -> None:
         ]
         shutil.copytree(source, target, ignore=shutil.ignore_patterns(*unused))
         target.chmod(0o700)  # a shipped model may lie in a folder that is read-only
+        if record.stage == ExtractEmbeddings.name:
+            record.settings["model"] = _without_folders(record.settings["model"])
         store.record_folder(target, record)
 
 
@@ -159,7 +186,7 @@ def pack_system(data: Path, exp: Path, output: Path) -> None:
             f"sketch_{name}": values for name, values in population.sketches(list(background)).arrays.items()
         }
         store.save_arrays(folder, arrays)
-        shutil.copyfile(exp / "report/report.html", folder / "validation.html")
+        (folder / "validation.html").write_text(_validation_page(exp), encoding="utf-8")
         details = {
             "systems": {name: system | validation.amounts(name) for name, system in systems.items()},
             "calibrations": calibrations,

@@ -82,7 +82,9 @@ class Population:
     channel: str | None
     # What several checks share: by side and rate, and by a neural stage's output and a condition.
     _audio_profiles: dict[tuple[str, int], Profile | None] = field(default_factory=dict)
-    _effects: dict[tuple[Path, str], list[tolerance.Effect]] = field(default_factory=dict)
+    _tolerated: dict[tuple[Path, str], tuple[tolerance.Coverage, tolerance.Coverage]] = field(
+        default_factory=dict
+    )
 
     @cached_property
     def condition_names(self) -> list[str]:
@@ -117,20 +119,18 @@ class Population:
     def _beginning(self, side: str, rate: int, seconds: int) -> Array:
         return np.concatenate(list(side_samples([self._recordings[side]], rate)))[: seconds * rate].copy()
 
-    def _neural_effects(self, output: Path, condition: str, sides: Sequence[str]) -> list[tolerance.Effect]:
-        if (output, condition) not in self._effects:
-            extractor = Extractor.stored(output, store.read_record(output).chain[0], job_threads())
-            vectors = read_dense(output)
-            matrix = vectors.matrix[vectors.rows(sides)]
-            one_a_speaker = {self.speakers[side]: at for at, side in enumerate(sides)}
-            excerpts = {
-                at: tolerance.Excerpt(
-                    self._beginning(sides[at], extractor.rate, tolerance.EXCERPT_SECONDS), matrix[at]
-                )
-                for at in list(one_a_speaker.values())[: tolerance.EXCERPTS]
-            }
-            self._effects[output, condition] = tolerance.effects_on(excerpts, extractor, matrix.mean(axis=0))
-        return self._effects[output, condition]
+    def _neural_effects(self, output: Path, sides: Sequence[str]) -> list[tolerance.Effect]:
+        extractor = Extractor.stored(output, store.read_record(output).chain[0], job_threads())
+        vectors = read_dense(output)
+        matrix = vectors.matrix[vectors.rows(sides)]
+        one_a_speaker = {self.speakers[side]: at for at, side in enumerate(sides)}
+        excerpts = {
+            at: tolerance.Excerpt(
+                self._beginning(sides[at], extractor.rate, tolerance.EXCERPT_SECONDS), matrix[at]
+            )
+            for at in list(one_a_speaker.values())[: tolerance.EXCERPTS]
+        }
+        return tolerance.effects_on(excerpts, extractor, matrix.mean(axis=0))
 
     def _probe_shifts(self, sides: Sequence[str], rate: int) -> list[dict[int, Array]]:
         """For each probe, how it moves the measures of some of the sides."""
@@ -182,10 +182,13 @@ class Population:
             speakers = codes(self.speakers[side] for side in profiles)
             sessions = codes(self.sessions[side] for side in profiles)
             if source.kind == "audio" and source.output:
-                effects = self._neural_effects(source.output, condition, list(profiles))
-                spread, entry["limits"][condition] = tolerance.fit_tolerant_coverage(
-                    measured, speakers, sessions, effects, of_pairs=source.of_pairs
-                )
+                if (key := (source.output, condition)) not in self._tolerated:
+                    effects = self._neural_effects(source.output, list(profiles))
+                    self._tolerated[key] = tolerance.fit_tolerant_coverage(
+                        measured, speakers, sessions, effects
+                    )
+                of_one_side, of_pairs = self._tolerated[key]
+                spread, entry["limits"][condition] = of_pairs if source.of_pairs else of_one_side
                 entry["probes"] = [f"{sign} (like {name})" for name, sign in tolerance.DEGRADATIONS.items()]
             else:
                 shifts = self._probe_shifts(list(profiles), source.rate) if source.kind == "audio" else []

@@ -43,6 +43,7 @@ _LEAST_EXCERPTS = 8
 _MOST_LOSS = 0.2
 _MOST_RISE = 0.3  # takes false alarms from 1% to 2%, if scores are normal
 _NORMAL_ONE_PERCENT = 2.33
+Coverage = tuple[Spread, dict[str, float]]  # with each check's limit
 
 
 @dataclass(frozen=True)
@@ -120,22 +121,30 @@ def effects_on(excerpts: Mapping[int, Excerpt], extractor: Extractor, centre: Ar
 
 
 def fit_tolerant_coverage(
-    sides: Sequence[Measured], speakers: Array, sessions: Array, effects: Sequence[Effect], *, of_pairs: bool
-) -> tuple[Spread, dict[str, float]]:
-    """As `fit_coverage`, with the limits of either one side's checks or a pair's.
+    sides: Sequence[Measured], speakers: Array, sessions: Array, effects: Sequence[Effect]
+) -> tuple[Coverage, Coverage]:
+    """As `fit_coverage`: with the limits of one side's checks, and with those of a pair's.
 
     The copies that the model bears join the population, and each other degradation is looked for by a probe.
+    One fit serves both, unless the model bears some degradation in one side but not in two.
     """
-    members, originals, shifts = list(sides), list(range(len(sides))), []
-    for effect in effects:
-        is_borne = effect.is_borne_by_both if of_pairs else effect.is_borne_by_one
-        shifts.append({} if is_borne else effect.shifts)
-        if is_borne:
-            # Without their stretches, so that a second voice is still sought where voices differ.
-            members += [replace(copy, extras={}) for copy in effect.copies.values()]
-            originals += effect.copies
-    spread, limits = fit_coverage(
-        members, speakers[originals], sessions[originals], shifts, follows_amount=False
-    )
+
+    def fit(borne: Sequence[bool]) -> Coverage:
+        members, originals, shifts = list(sides), list(range(len(sides))), []
+        for effect, is_borne in zip(effects, borne, strict=True):
+            shifts.append({} if is_borne else effect.shifts)
+            if is_borne:
+                # Without their stretches, so that a second voice is still sought where voices differ.
+                members += [replace(copy, extras={}) for copy in effect.copies.values()]
+                originals += effect.copies
+        return fit_coverage(members, speakers[originals], sessions[originals], shifts, follows_amount=False)
+
+    by_one = [effect.is_borne_by_one for effect in effects]
+    by_both = [effect.is_borne_by_both for effect in effects]
+    spread, limits = fit(by_one)
+    pair_spread, pair_limits = (spread, limits) if by_both == by_one else fit(by_both)
     of_one_side = alone(spread.place(sides[0]))
-    return spread, {check: limit for check, limit in limits.items() if (check not in of_one_side) == of_pairs}
+    return (
+        (spread, {check: limit for check, limit in limits.items() if check in of_one_side}),
+        (pair_spread, {check: limit for check, limit in pair_limits.items() if check not in of_one_side}),
+    )

@@ -13,8 +13,8 @@ import click
 from sv_tools import __version__
 from sv_tools.errors import InputError
 from sv_tools.memory import keep_freed_memory
-from sv_tools.runners.array import ALLOCATION_VARIABLES, THREAD_VARIABLES
 from sv_tools.stages.registry import STAGES
+from sv_tools.threads import limit_library_threads
 
 _SECTIONS = {
     "Data": {
@@ -120,10 +120,7 @@ def cli() -> None:
 
 
 def main() -> None:
-    # Parallel work comes from jobs. Each has the threads that its scheduler gave it, and otherwise one.
-    threads = next(filter(None, map(os.environ.get, [*ALLOCATION_VARIABLES, "OMP_NUM_THREADS"])), "1")
-    for variable in THREAD_VARIABLES:
-        os.environ.setdefault(variable, threads)
+    limit_library_threads()
     handler = logging.StreamHandler()
     handler.setFormatter(_Messages())
     logging.getLogger("sv_tools").addHandler(handler)

@@ -134,7 +134,9 @@ def layout_of(
         for delimiter in ("\t", ";", ",", " " if '"' in line else None):
             if delimiter and delimiter not in line:
                 continue
-            header = [column_name(field) for field in split(line, delimiter)]
+            if len(set(fields := split(line, delimiter))) == 1:
+                continue  # `side side` is a side that is its own speaker: no header names all columns alike
+            header = [column_name(field) for field in fields]
             named = list(filter(None, header))
             # A transcript's words may well include `text` and `file`, but its line opens with an id.
             may_have_others = not free_text or (

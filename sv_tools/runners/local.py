@@ -9,13 +9,10 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from sv_tools.runners.array import STOPPED, Ending, JobArray
 from sv_tools.runners.lifeline import Lifeline
+from sv_tools.threads import cores
 
 # Run within a job's process group. The pause lets the job remove its partial outputs.
 _END_GROUP = "kill -TERM 0; sleep 5; kill -KILL 0"
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _run_job(
@@ -48,7 +45,7 @@ def _run_job(
 def run_local(array: JobArray) -> None:
     """Run every job, as many at once as there are cores, whether or not others fail."""
     threads = array.count("--num-threads") or 1
-    at_once = array.count("--max-jobs-run") or max(_cores() // threads, 1)
+    at_once = array.count("--max-jobs-run") or max(cores() // threads, 1)
     array.empty_logs()
     stopping = threading.Event()
     with Lifeline() as lifeline, ThreadPoolExecutor(at_once) as pool:
