@@ -39,6 +39,17 @@ def _remove_work(exp: Path, used: set[str]) -> None:
             shutil.rmtree(path)
 
 
+def _work_of_others(exp: Path) -> set[str]:
+    """Experiments share their work, as an audit's attackers do, by links to a folder beside them."""
+    work, used = (exp / "work").resolve(), set()
+    for link in [work, *work.parent.glob("*/work")]:
+        other = link.parent
+        if link.resolve() == work and other.resolve() != exp.resolve() and (other / PLANNED).exists():
+            entries = [*read_manifest(other).values(), *store.read_json(other / PLANNED)["systems"].values()]
+            used |= {name for entry in entries for name in work_of(entry)}
+    return used
+
+
 def tidy(exp: Path) -> None:
     """Nothing goes until every planned system has its scores."""
     planned = store.read_json(exp / PLANNED)
@@ -54,4 +65,4 @@ def tidy(exp: Path) -> None:
     systems = read_manifest(exp) | planned["systems"]
     store.write_file(exp / FINISHED, json.dumps(systems, indent=1))
     _remove_results(exp, systems, results)
-    _remove_work(exp, {name for entry in systems.values() for name in work_of(entry)})
+    _remove_work(exp, {name for entry in systems.values() for name in work_of(entry)} | _work_of_others(exp))

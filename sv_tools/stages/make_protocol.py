@@ -33,6 +33,7 @@ class MakeProtocol(SideStage):
     file_sessions: bool = option(
         False, "State that each file is a session of its own, where there is no side2session."
     )
+    find_copies: bool = option(True, "Read the speech, to find recordings that are there twice.")
 
     def files_read(self) -> tuple[str, ...]:
         lists = (
@@ -55,4 +56,6 @@ class MakeProtocol(SideStage):
 
         data = read_data_dir(run["data"])
         check_request(self, data)
+        if not self.find_copies:
+            return protocol_output(self, data, {})
         return by_sketches(run, data, lambda sketches: protocol_output(self, data, sketches))
