@@ -41,6 +41,12 @@ require() {
   done
 }
 
+# hold_lock EXP ARGUMENT...
+# Starts the recipe again under the experiment folder's lock, unless it has that already.
+hold_lock() {
+  [[ ${SV_TOOLS_LOCKED-} == "$1" ]] || SV_TOOLS_LOCKED=$1 exec sv-tools lock "$1" bash "$0" "${@:2}"
+}
+
 # Runs the jackknife, with the options that the calling recipe did not take for itself.
 jackknife() {
   "$recipes/jackknife/run.sh" "$@" ${rest[@]+"${rest[@]}"}

@@ -32,7 +32,7 @@ require data exp systems
 runner=()
 eval "runner=(${cmd:-sv-tools run-local})" || fail "--cmd '$cmd' is not a command. Close its quotes."
 
-[[ ${SV_TOOLS_LOCKED-} == "$exp" ]] || SV_TOOLS_LOCKED=$exp exec sv-tools lock "$exp" bash "$0" "$@"
+hold_lock "$exp" "$@"
 
 # Stages 0 and 1 always run, since they are what notices a changed input.
 # 0: folds, models and trials, and a split for each fold. Looking for copies in the audio is work for jobs.

@@ -56,6 +56,7 @@ _SECTIONS = {
         "check-wave": "Show a wave's warnings, and the cause if it failed.",
         "tidy": "Remove the work and results that an experiment's latest run has replaced.",
         "show-results": "Put an experiment's results in place, and print them.",
+        "divide-scores": "Give each of several test sets its own score files.",
         "run-local": "A job runner for this machine, in the manner of Kaldi's run.pl.",
         "run-slurm": "A job runner for Slurm, in the manner of Kaldi's slurm.pl.",
     },

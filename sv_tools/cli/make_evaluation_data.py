@@ -57,8 +57,8 @@ def main(
     if not tests or len(enrolments) != len(tests) or len(lists) not in (0, len(tests)):
         raise InputError(
             f"There are {len(tests)} test sets, {len(_paths(enroll))} enrolment sets and {len(lists)} lists "
-            "of "
-            "trials. Give one --enroll for all test sets or one for each, and one --trials for each or none."
+            "of trials. Give one --enroll for all test sets or one for each, and one --trials for each or "
+            "none."
         )
     if (dev_enroll or dev_trials) and not dev:
         raise InputError("--dev-enroll and --dev-trials need --dev, the development set's test data.")

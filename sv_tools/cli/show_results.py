@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from sv_tools.cli.command import PATH
-from sv_tools.evaluation.tables import eer_table, overall_table
+from sv_tools.evaluation.tables import HEADLINES, eer_table, overall_table
 from sv_tools.experiment.tidying import REPORT_FILES
 from sv_tools.formats import store
 
@@ -18,15 +18,7 @@ def main(exp: Path) -> None:
         if not (exp / name).exists() or (exp / name).read_bytes() != content:
             store.write_file(exp / name, content)
     results = store.read_json(exp / "results.json")
-    table = (
-        eer_table(results, "size")
-        if "size" in next(iter(results.values())).get("by", {})
-        else overall_table(results)
-    )
-    click.echo(
-        "\n\n".join(
-            filter(
-                None, [note, str(table), f"Report: {exp / 'report.html'}\nDET plot: {exp / 'report/det.png'}"]
-            )
-        )
-    )
+    breakdowns = next(iter(results.values())).get("by", {})
+    tables = [eer_table(results, by) for by in HEADLINES if by in breakdowns] or [overall_table(results)]
+    places = f"Report: {exp / 'report.html'}\nDET plot: {exp / 'report/det.png'}"
+    click.echo("\n\n".join(filter(None, [note, *map(str, tables), places])))

@@ -1,7 +1,9 @@
 """One data directory with a fixed protocol, from training, enrolment, test and development sets."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -13,13 +15,15 @@ from sv_tools.errors import InputError, some
 from sv_tools.formats import tables
 from sv_tools.formats.datadir import DataDir
 from sv_tools.formats.recordings import recordings_of
-from sv_tools.formats.splits import DEVELOPMENT_TRIALS, enrolments_text
+from sv_tools.formats.splits import DEVELOPMENT_TRIALS, SET, TITLE, enrolments_text, trials_text_with
 from sv_tools.formats.trials import trials_text
+
+PREFIXES = "protocol/prefixes.json"  # of several test sets, what each has before its models' and sides' ids
 
 
 def _with_sources(part: Part) -> pl.DataFrame:
     """The utterances with the `source` of their audio: a command, or a file's real path with a channel."""
-    sources = {}
+    sources: dict[str, str] = {}
     for recording in recordings_of(part.data, None) if part.data.has("wav.scp") else []:
         source = recording.source
         place = " ".join(source.location.split()) if source.is_command else os.path.realpath(source.location)
@@ -71,7 +75,12 @@ def _require_new_tests(trial_set: TrialSet, enrolled: Part, tested: Part) -> Non
     """No trial may test speech that its model was enrolled on."""
 
     def speech(part: Part) -> pl.DataFrame:
-        by_id = pl.lit(f"{part.data.path.resolve()} ") + pl.col("utterance")
+        """With no audio, an utterance is known by its id with its words, or else with its directory."""
+        content: pl.Expr = pl.lit(str(part.data.path.resolve()))
+        if not part.data.has("wav.scp") and part.data.has("text"):
+            texts = dict(part.data.transcripts().select("utterance", "text").iter_rows())
+            content = pl.col("utterance").replace_strict(texts)
+        by_id = pl.concat_str("utterance", content, separator=" ")
         return _with_sources(part).with_columns(source=pl.coalesce("source", by_id))
 
     start, end = pl.col("start"), pl.col("end").replace(-1, float("inf"))
@@ -86,14 +95,17 @@ def _require_new_tests(trial_set: TrialSet, enrolled: Part, tested: Part) -> Non
         tables.refuse(trial_set.listed_in, faulty, problem)
     elif faulty.height:
         raise InputError(
-            f"The audio of {some(faulty['side'].unique().sort())} is in both {enrolled.data.path} and "
+            f"The speech of {some(faulty['side'].unique().sort())} is in both {enrolled.data.path} and "
             f"{tested.data.path}. Take it out of one."
         )
 
 
 def _set_names(tests: Sequence[TrialSet]) -> list[str]:
-    """Each test set's folder, with a number if several have one name."""
+    """Each test set's folder, or its list where all share a folder; numbered if several have one name."""
     names = [as_id(trial_set.test.path.resolve().name) for trial_set in tests]
+    lists = [as_id(trial_set.listed_in.stem) for trial_set in tests if trial_set.listed_in]
+    if len(set(names)) == 1 < len(set(lists)) == len(tests):
+        return lists
     return [name if names.count(name) == 1 else f"{name}-{at}" for at, name in enumerate(names, 1)]
 
 
@@ -116,37 +128,46 @@ def _placed_parts(sets: Mapping[str, TrialSet]) -> tuple[list[Part], dict[str, t
     for name, trial_set in sets.items():
         _require_new_tests(trial_set, *wanted[name])
     tests = {name: place(tested, f"{name}-") for name, (_, tested) in wanted.items()}
-    return parts, {name: (place(enrolled, "enroll-"), tests[name]) for name, (enrolled, _) in wanted.items()}
+    places = {name: (place(enrolled, "enroll-"), tests[name]) for name, (enrolled, _) in wanted.items()}
+    # Files that merely have one name are not one session.
+    return [
+        part
+        if part.data.states_sessions or at in tests.values()
+        else replace(part, session_prefix=part.prefix)
+        for at, part in enumerate(parts)
+    ], places
 
 
 def _protocol(
     sets: Mapping[str, TrialSet], placed: Mapping[str, Sequence[pl.DataFrame]]
-) -> tuple[pl.DataFrame, dict[str, pl.DataFrame]]:
-    """All the enrolments, and each set's trials. A model that differs from its namesake gets a prefix."""
+) -> tuple[pl.DataFrame, pl.DataFrame, dict[str, str]]:
+    """All the enrolments; all the trials, with their `set`; and what each set's models have as a prefix.
+
+    They get one if a model differs from its namesake, or if a trial is in an earlier set too.
+    """
     models = pl.DataFrame(schema={"model": pl.String, "side": pl.List(pl.String)})
-    trials = {}
+    trials = pl.DataFrame(
+        schema={"model": pl.String, "side": pl.String, "target": pl.Boolean, SET: pl.String}
+    )
+    prefixes = dict.fromkeys(sets, "")
     for name, trial_set in sets.items():
         enrolled, tested = placed[name]
         sides = trial_set.enrolments.join(enrolled, on="utterance").group_by("model")
-        new, prefix = sides.agg(side=pl.col("new_side").unique().sort()), ""
-        while pl.concat([models, new]).unique()["model"].is_duplicated().any():
-            new, prefix = new.with_columns(model=f"{name}-" + pl.col("model")), f"{name}-{prefix}"
-        models = pl.concat([models, new]).unique()
+        new_models = sides.agg(side=pl.col("new_side").unique().sort())
         names = tested.select(side=trial_set.unit, new_side="new_side").unique()
-        trials[name] = trial_set.trials.join(names, on="side").select(
-            model=prefix + pl.col("model"), side="new_side", target="target"
+        new_trials = trial_set.trials.join(names, on="side").select(
+            "model", pl.col("new_side").alias("side"), "target", pl.lit(name).alias(SET)
         )
-    return models.explode("side"), trials
-
-
-def _test_trials_text(trials: Mapping[str, pl.DataFrame]) -> str:
-    """With several sets, a fourth column names each trial's."""
-    if len(trials) == 1:
-        return trials_text(*trials.values())
-    if pl.concat(trials.values()).select("model", "side").is_duplicated().any():
-        raise InputError("Some trials are in several of the test sets. Give each once.")
-    texts = (trials_text(frame).replace("\n", f" {name}\n") for name, frame in trials.items())
-    return "model side target set\n" + "".join(texts)
+        while (
+            pl.concat([models, new_models]).unique()["model"].is_duplicated().any()
+            or new_trials.join(trials, on=["model", "side"]).height
+        ):
+            prefixes[name] = f"{name}-{prefixes[name]}"
+            new_models, new_trials = (
+                frame.with_columns(model=f"{name}-" + pl.col("model")) for frame in (new_models, new_trials)
+            )
+        models, trials = pl.concat([models, new_models]).unique(), pl.concat([trials, new_trials])
+    return models.explode("side"), trials, prefixes
 
 
 def make_evaluation_data(
@@ -165,12 +186,22 @@ def make_evaluation_data(
     sources = [train.path, *(part.data.path for part in parts)]
     sources += [trial_set.listed_in for trial_set in sets.values() if trial_set.listed_in]
     with new_data_dir(output, "make-evaluation-data", sources) as folder:
-        *placed, trained = write_parts(folder, [*parts, background], sessions=True)
-        enrolments, trials = _protocol(sets, {name: [placed[at] for at in places[name]] for name in sets})
+        *placed, trained = write_parts(folder, [*parts, background])
+        frames = {name: [placed[at] for at in places[name]] for name in sets}
+        enrolments, trials, model_prefixes = _protocol(sets, frames)
+        reported = trials.filter(pl.col(SET) != dev_name)
         texts = {
-            "enroll": enrolments_text(enrolments),
-            "trials": _test_trials_text({name: trials[name] for name in test_names}),
-            "background": tables.table_text([side] for side in set(trained["new_side"])),
+            "protocol/enroll": enrolments_text(enrolments),
+            "protocol/trials": trials_text_with(reported, [SET]) if tests[1:] else trials_text(reported),
+            "protocol/background": tables.table_text([side] for side in set(trained["new_side"])),
+            TITLE: f"{', '.join(test_names)}, trained on {train.path.resolve().name}\n",
         }
-        texts |= {DEVELOPMENT_TRIALS: trials_text(trials[dev_name])} if development else {}
-        write_texts(folder, {f"protocol/{name}": text for name, text in texts.items()})
+        if development:
+            texts[f"protocol/{DEVELOPMENT_TRIALS}"] = trials_text(trials.filter(pl.col(SET) == dev_name))
+        if tests[1:]:
+            prefixes = {
+                name: {"model": model_prefixes[name], "side": parts[places[name][1]].prefix}
+                for name in test_names
+            }
+            texts[PREFIXES] = json.dumps(prefixes, indent=1)
+        write_texts(folder, texts)

@@ -5,23 +5,25 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from sv_tools.arrays import Array
 from sv_tools.errors import InputError, some
 from sv_tools.formats import store, tables
-from sv_tools.formats.datadir import SESSIONS_UNKNOWN, DataDir, read_data_dir
+from sv_tools.formats.datadir import SESSIONS_UNKNOWN, SOME_GENDERS, SOME_SESSIONS, DataDir, read_data_dir
 from sv_tools.formats.dense import embeddings_file, read_foreign
 from sv_tools.formats.tokens import read_label_rows
 
 log = logging.getLogger(__name__)
 
-SOME_GENDERS = "spk2gender.partial"  # a spk2gender must name every speaker
 LISTS = ("trials", "enroll", "enrolls")
 _INPUTS = ("wav.scp", "text", "words.ctm", "feats.scp", "embeddings.scp", "embeddings.npz")
 _STRUCTURE = ("utt2spk", "spk2utt", "segments", "reco2file_and_channel", SESSIONS_UNKNOWN, store.RECORD)
-_WRITTEN_APART = (*_STRUCTURE, *LISTS, "spk2gender", SOME_GENDERS, "embeddings.scp", "NOTE")
+_LABELS_OF_ALL = ("spk2gender", SOME_GENDERS, "side2session", SOME_SESSIONS)
+_WRITTEN_APART = (*_STRUCTURE, *LISTS, *_LABELS_OF_ALL, "embeddings.scp", "NOTE")
 _KEYS = {  # what a table's lines are keyed by, from its name; the first match counts
     "wav.scp": "recording",
     "reco2*": "recording",
@@ -75,16 +77,9 @@ class Part:
     @cached_property
     def genders(self) -> dict[str, str]:
         """New speaker -> gender."""
-        known = known_genders(self.data)
+        known = self.data.known_genders
         pairs = self.renamed.select("speaker", "new_speaker").unique().sort("speaker").iter_rows()
         return {new: known[old] for old, new in pairs if old in known}
-
-
-def known_genders(data: DataDir) -> dict[str, str]:
-    """Speaker -> gender, for all speakers or for some."""
-    if data.has(SOME_GENDERS) and not data.has("spk2gender"):
-        return tables.read_map(data.path / SOME_GENDERS, "speaker", "gender")
-    return {data.speakers[side]: gender for side, gender in data.labels("gender").items()}
 
 
 def apart_from(part: Part, others: Sequence[Part], prefix: str) -> Part:
@@ -197,9 +192,12 @@ def _write_ctm(path: Path, holders: Sequence[tuple[Part, pl.DataFrame]]) -> None
 def _write_embeddings(folder: Path, parts: Sequence[Part], placed: Sequence[pl.DataFrame]) -> None:
     """A script file if all the sources are such, and otherwise the vectors themselves."""
     paths = [path for part in parts if (path := embeddings_file(part.data))]
-    are_scripts, frames, vectors = all(path.suffix == ".scp" for path in paths), [], {}
+    are_scripts, frames = all(path.suffix == ".scp" for path in paths), []
+    vectors: dict[str, Array] = {}
     for part, frame, path in zip(parts, placed, paths, strict=True):
-        source = dict(_table(part, path.name).iter_rows()) if are_scripts else read_foreign(path)
+        source: Mapping[str, Any] = (
+            dict(_table(part, path.name).iter_rows()) if are_scripts else read_foreign(path)
+        )
         # A side's vector stands for all of its utterances, so it cannot serve for some of them.
         sizes = part.data.utterances.group_by("side").len()
         is_whole = (pl.len().over("new_side") == pl.col("len")) & pl.col("side").is_in(list(source))
@@ -223,7 +221,7 @@ def _write_embeddings(folder: Path, parts: Sequence[Part], placed: Sequence[pl.D
 
 def _holds(data: DataDir) -> set[str]:
     """The names of its files, and of those that can be made from them."""
-    names = {path.name for path in data.path.glob("[!.]*") if path.is_file()} | {"side2session"}
+    names = {path.name for path in data.path.glob("[!.]*") if path.is_file()}
     names |= {"text"} if "words.ctm" in names else set()
     return {"embeddings.scp" if name == "embeddings.npz" else name for name in names}
 
@@ -253,12 +251,27 @@ def _write_genders(folder: Path, parts: Sequence[Part], speakers: Collection[str
     _write_table(folder / name, [_pairs(part.genders) for part in parts])
 
 
-def write_parts(folder: Path, parts: Sequence[Part], *, sessions: bool) -> list[pl.DataFrame]:
-    """Write all but the lists of trials and enrolments. `sessions` says whether side2session is written.
+def _write_sessions(folder: Path, parts: Sequence[Part], placed: Sequence[pl.DataFrame]) -> None:
+    """The result states its sessions only if every source did."""
+    are_stated = all(part.data.states_sessions for part in parts)
+    if any(
+        part.data.has("side2session") or part.data.has(SOME_SESSIONS) or part.unit != "recording"
+        for part in parts
+    ):
+        frames = [
+            _copied_table(part, frame, "side2session") for part, frame in zip(parts, placed, strict=True)
+        ]
+        _write_table(folder / ("side2session" if are_stated else SOME_SESSIONS), frames)
+    if not are_stated and read_data_dir(folder).states_sessions:
+        (folder / SESSIONS_UNKNOWN).write_text("Some recordings may be pieces of one session.\n")
+
+
+def write_parts(folder: Path, parts: Sequence[Part]) -> list[pl.DataFrame]:
+    """Write all but the lists of trials and enrolments.
 
     Returns each part's utterances, with new_utterance, new_recording, new_speaker and new_side.
     """
-    names = _names_to_write(parts) - (set() if sessions else {"side2session"})
+    names = _names_to_write(parts)
     placed, unknown = _write_structure(folder, parts), []
     for name in sorted(names.difference(_WRITTEN_APART)):
         holders = [pair for pair in zip(parts, placed, strict=True) if name in _holds(pair[0].data)]
@@ -274,8 +287,7 @@ def write_parts(folder: Path, parts: Sequence[Part], *, sessions: bool) -> list[
         _write_embeddings(folder, parts, placed)
     data = read_data_dir(folder)
     _write_genders(folder, parts, speakers := set(data.speakers.values()))
-    if data.states_sessions and not sessions and not all(part.data.states_sessions for part in parts):
-        (folder / SESSIONS_UNKNOWN).write_text("Some recordings may be pieces of one session.\n")
+    _write_sessions(folder, parts, placed)
     notes = [tables.read_text(part.data.path / "NOTE").strip() for part in parts if part.data.has("NOTE")]
     if notes:
         (folder / "NOTE").write_text("\n".join(dict.fromkeys(notes)) + "\n", encoding="utf-8")

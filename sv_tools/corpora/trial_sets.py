@@ -6,7 +6,6 @@ from pathlib import Path
 
 import polars as pl
 
-from sv_tools.corpora.parts import known_genders
 from sv_tools.corpora.sessions import joined_names
 from sv_tools.errors import InputError
 from sv_tools.evaluation import protocol
@@ -146,7 +145,7 @@ def _made_trials(enroll: DataDir, test: DataDir, enrolments: pl.DataFrame) -> pl
     count = models.height * sides.height
     require_memory(250 * count, f"A protocol of {count:,} trials", "List the trials that you want.")
     pairs = models.join(sides, how="cross")
-    genders = known_genders(enroll) | known_genders(test)
+    genders = enroll.known_genders | test.known_genders
     if genders.keys() >= {*models["owner"], *sides["speaker"]}:
         pairs = pairs.filter(pl.col("owner").replace(genders) == pl.col("speaker").replace(genders))
     trials = pairs.select("model", "side", target=pl.col("owner") == pl.col("speaker"))

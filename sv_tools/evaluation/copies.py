@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.fft
+from scipy import sparse
 
 from sv_tools.arrays import Array, Arrays, blocks, offsets_of
 
@@ -15,6 +16,10 @@ _LEAST_PHRASES = 10
 _SHARED = 0.5
 _STRETCH_CORRELATION = 0.88
 _LEAST_MOVEMENT = 0.1
+_ONSET_REACH = 2 * _STEPS_A_SECOND
+_MOST_PROBES = 6
+_CANDIDATES = 3
+_STRANGERS_CORRELATION = 0.85  # stricter, since millions of pairs of strangers may be compared
 
 
 def _best_correlations(sketch: Array, others: Sequence[Array]) -> Array:
@@ -91,6 +96,81 @@ def copies_among(sides: Sequence[Mapping[str, Array]], sessions: Sequence[str]) 
             found = Sketches.of([sides[other] for other in earlier]).copies_of(side) if earlier else []
             pairs += [(earlier[place], at) for place in found]
     return pairs
+
+
+def _identical(
+    sides: Sequence[Mapping[str, Array]], others: Sequence[Mapping[str, Array]]
+) -> list[tuple[int, int]]:
+    """By a vector's digest, or by a second or more of loudness that is not constant."""
+
+    def content(side: Mapping[str, Array]) -> bytes:
+        if "digest" in side:
+            return side["digest"].tobytes()
+        contour = side["loudness"]
+        return contour.tobytes() if len(contour) >= _STEPS_A_SECOND and np.ptp(contour) else b""
+
+    places = {key: at for at, side in enumerate(sides) if (key := content(side))}
+    return [(places[key], at) for at, other in enumerate(others) if (key := content(other)) in places]
+
+
+def _sharing_phrases(sides: Sequence[Array], others: Sequence[Array]) -> list[tuple[int, int]]:
+    """The pairs that share half of the phrases of the shorter."""
+    known = np.unique(np.concatenate(others))
+
+    def incidence(sketches: Sequence[Array]) -> sparse.csr_array:
+        columns = [np.searchsorted(known, phrases[_among(phrases, known)]) for phrases in sketches]
+        starts = offsets_of(np.array([len(row) for row in columns]))
+        ones = np.ones(starts[-1], np.int32)
+        return sparse.csr_array((ones, np.concatenate(columns), starts), shape=(len(sketches), len(known)))
+
+    holders, pairs = incidence(others).T.tocsr(), list[tuple[int, int]]()
+    sizes, other_sizes = (np.array([len(phrases) for phrases in group]) for group in (sides, others))
+    for part in blocks(len(sides), 256):
+        shared = (incidence(sides[part]) @ holders).tocoo()
+        rows, columns = shared.row + part.start, shared.col
+        least = np.maximum(_SHARED * np.minimum(sizes[rows], other_sizes[columns]), _LEAST_PHRASES)
+        pairs += zip(rows[shared.data >= least].tolist(), columns[shared.data >= least].tolist(), strict=True)
+    return pairs
+
+
+def _onsets(contour: Array) -> Array:
+    """The contour around each rise that is the steepest within two seconds, as rows of unit length. These
+    places move with the sound, wherever a copy is cut."""
+    if len(contour) < _LEAST_STEPS:
+        return np.zeros((0, 2 * _ONSET_REACH + 1), np.float32)
+    padded = np.pad(contour.astype(np.float32), _ONSET_REACH)
+    windows = np.lib.stride_tricks.sliding_window_view(padded, 2 * _ONSET_REACH + 1)
+    chosen = windows[windows.argmax(axis=1) == _ONSET_REACH]
+    return np.asarray(chosen / np.sqrt(np.vecdot(chosen, chosen)).clip(1e-9)[:, None])
+
+
+def _sounding_alike(sides: Sequence[Array], others: Sequence[Array]) -> list[tuple[int, int]]:
+    """Trying every pair at every shift would take days. So a few onsets of each other side nominate the
+    sides with the most similar ones, and only those are compared in full."""
+    onsets = [_onsets(contour) for contour in sides]
+    owners, index = np.repeat(np.arange(len(sides)), list(map(len, onsets))), np.concatenate(onsets)
+    pairs = []
+    for at, contour in enumerate(others):
+        if len(index) and len(probes := _onsets(contour)):
+            likeness = probes[:: -(-len(probes) // _MOST_PROBES)] @ index.T
+            nearest = likeness.argmax(axis=1)[np.argsort(-likeness.max(axis=1))[:_CANDIDATES]]
+            candidates = np.unique(owners[nearest])
+            correlations = _best_correlations(contour, [sides[side] for side in candidates])
+            pairs += [(int(side), at) for side in candidates[correlations > _STRANGERS_CORRELATION]]
+    return pairs
+
+
+def copies_between(
+    sides: Sequence[Mapping[str, Array]], others: Sequence[Mapping[str, Array]]
+) -> list[tuple[int, int]]:
+    """Pairs (i, j) where the sketched `sides[i]` and `others[j]` are the same recording."""
+    if not sides or not others:
+        return []
+    pairs = _identical(sides, others)
+    for kind, find in [("phrases", _sharing_phrases), ("loudness", _sounding_alike)]:
+        if kind in sides[0]:
+            pairs += find([side[kind] for side in sides], [other[kind] for other in others])
+    return sorted(set(pairs))
 
 
 def _among(values: Array, ordered: Array) -> Array:

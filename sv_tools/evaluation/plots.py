@@ -16,7 +16,7 @@ from scipy.special import ndtri
 from sv_tools.arrays import Array
 from sv_tools.errors import InputError
 from sv_tools.evaluation.metrics import Detection
-from sv_tools.evaluation.trials import ScoredTrials
+from sv_tools.evaluation.trials import MIXED_SIZES, ScoredTrials
 
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777", "#882255"]
 _DASHES = ["-", "--", "-.", ":"]
@@ -113,7 +113,7 @@ def _eer_lines(axes: Axes, lines: Mapping[str, Mapping[int, float]], ticks: Mapp
 def _sizes(axes: Axes, trials: ScoredTrials) -> None:
     if trials.sizes is None:
         raise InputError("This plot needs enrolment sizes. Put an 'enroll' file beside the trials.")
-    parts = {int(size): part for size, part in trials.by_size.items()}
+    parts = {int(size): part for size, part in trials.by_size.items() if size != MIXED_SIZES}
     lines = {system: {size: part.eer(system) for size, part in parts.items()} for system in trials.scores}
     if trials.target_speakers is None:
         _eer_lines(axes, lines, {size: str(size) for size in parts})
@@ -228,7 +228,7 @@ def size_to_plot(kind: str, trials: ScoredTrials) -> str | None:
         return None
     most = max(part.targets for part in trials.by_size.values())
     enough = min(max(_ENOUGH_TARGETS, most // 3), most)
-    return max((size for size, part in trials.by_size.items() if part.targets >= enough), key=int)
+    return [size for size, part in trials.by_size.items() if part.targets >= enough][-1]
 
 
 def _add_legend(figure: Figure, axes: Axes) -> None:

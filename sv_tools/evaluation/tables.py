@@ -16,6 +16,7 @@ _SIZES_LEGEND = (
 )
 _SPEAKERS_LEGEND = "The speakers counted are those with a target trial."
 NOT_MEASURED = "–"
+HEADLINES = ("set", "set+size", "size")  # the breakdowns that a run leads with
 
 
 class Table(NamedTuple):

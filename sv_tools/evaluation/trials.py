@@ -10,6 +10,8 @@ import numpy as np
 from sv_tools.arrays import Array
 from sv_tools.evaluation.metrics import Detection
 
+MIXED_SIZES = "mixed"  # stands for the enrolment size, where each speaker has one of its own
+
 
 def _natural_order(name: str) -> list[str]:
     return [part.zfill(12) if part.isdigit() else part for part in re.split(r"(\d+)", name)]

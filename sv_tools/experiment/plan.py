@@ -13,15 +13,17 @@ from sv_tools.experiment.manifest import PLANNED, StreamEntry, SystemEntry
 from sv_tools.experiment.scripts import write_waves
 from sv_tools.experiment.waves import Pending, Phase, waves_of
 from sv_tools.formats import store
+from sv_tools.formats.splits import DEVELOPMENT_TRIALS
 from sv_tools.formats.transcripts import transcript_name
 from sv_tools.stages.contract import CorpusSize, Stage
 from sv_tools.stages.count_ngrams import CountNgrams
 from sv_tools.stages.fuse import Fuse
-from sv_tools.stages.make_protocol import DEPLOYED
+from sv_tools.stages.make_protocol import DEPLOYED, DEVELOPMENT
 from sv_tools.stages.pool_scores import PoolScores
 from sv_tools.stages.report import Report
 from sv_tools.stages.score import Score
 from sv_tools.stages.step import Step, Steps, numbered
+from sv_tools.stages.train_fusion import TrainFusion
 
 log = logging.getLogger(__name__)
 
@@ -103,33 +105,45 @@ class Plan:
                 "outputs": {split: [step.output.name for step in steps] for split, steps in by_split.items()},
             }
         scores.pop(DEPLOYED, None)
-        parts = [
-            paths[0]
+        parts = {
+            split: paths[0]
             if len(paths) == 1
             else self._add(Phase.POOLING, system.fusion, numbered("scores", paths)).output
-            for paths in scores.values()
-        ]
-        self._add(
-            Phase.POOLING, PoolScores(), numbered("scores", parts), self.exp / "scores" / f"{system.name}.txt"
-        )
+            for split, paths in scores.items()
+        }
+        pooled = defaultdict(list)
+        for split, path in parts.items():
+            pooled[f"scores/{DEVELOPMENT}" if split.startswith(DEVELOPMENT) else "scores"].append(path)
+        for folder, paths in pooled.items():
+            output = self.exp / folder / f"{system.name}.txt"
+            self._add(Phase.POOLING, PoolScores(), numbered("scores", paths), output)
         self.systems[system.name] = {
             "streams": streams,
             "weights": list(system.fusion.weights),
             "size_powers": list(system.fusion.size_powers),
-            "pooled": [path.name for path in parts],
+            "pooled": [path.name for path in parts.values()],
         }
 
     def add_fusion(self, saved: Path | None) -> None:
         scores = [self.exp / "scores" / f"{name}.txt" for name in self.systems]
+        fuse = Fuse()
+        if (development := self.exp / "protocol" / DEVELOPMENT_TRIALS).exists():
+            if saved:
+                raise InputError("A development set and --fusion would each calibrate. Give only one.")
+            inputs = numbered("scores", (path.parent / DEVELOPMENT / path.name for path in scores))
+            saved = self.exp / "fusion"
+            self._add(Phase.FUSION, TrainFusion(), {"trials": development} | inputs, saved)
+            # How a calibration fares on other data is what this experiment measures.
+            fuse = Fuse(allow_mismatch=True)
         if saved is None and self.protocol.details["counts"]["folds"] == 1:
             log.info(
-                "With one split there are no other folds to calibrate on. To calibrate or fuse, give "
-                "--fusion."
+                "With one split there are no other folds to calibrate on. To calibrate or fuse, give a "
+                "development set or --fusion."
             )
             return
         way = {"fusion": saved} if saved else {"protocol": self.exp / "protocol"}
         output = scores[0].with_name("fusion.txt" if len(scores) > 1 else f"{scores[0].stem}.calibrated.txt")
-        self._add(Phase.FUSION, Fuse(), way | numbered("scores", scores), output)
+        self._add(Phase.FUSION, fuse, way | numbered("scores", scores), output)
 
     def add_report(self, report: Report) -> None:
         methods = {

@@ -7,18 +7,20 @@ from pathlib import Path
 
 from sv_tools.experiment.manifest import FINISHED, PLANNED, SystemEntry, read_manifest, work_of
 from sv_tools.formats import store
+from sv_tools.stages.make_protocol import DEVELOPMENT
 
 REPORT_FILES = ("results.json", "report.html")  # copied from EXP/report to EXP
 
 
 def remove_partial_outputs(exp: Path) -> None:
     """What killed runs left. Finished shards are kept elsewhere."""
-    for folder in (exp, exp / "work", exp / "plan", exp / "scores"):
+    for folder in (exp, exp / "work", exp / "plan", exp / "scores", exp / "scores" / DEVELOPMENT):
         store.remove_scratch(folder)
 
 
 def _remove_results(exp: Path, systems: Mapping[str, SystemEntry], current: set[str]) -> None:
     names = ["fusion", *systems, *(f"{name}.calibrated" for name in systems)]
+    names += [f"{DEVELOPMENT}/{name}" for name in systems]
     for result in {f"scores/{name}.txt" for name in names} - current:
         store.remove(exp / result)
     if "report" not in current:

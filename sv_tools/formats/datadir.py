@@ -15,6 +15,8 @@ from sv_tools.formats.turns import Turn, speakers_of
 
 GENDERS = {"m": "m", "male": "m", "man": "m", "f": "f", "female": "f", "woman": "f"}
 SESSIONS_UNKNOWN = "sessions-unknown"  # a file by which prepare-data says that a recording may be a piece
+# Where only some of the joined directories had spk2gender or side2session, which must be complete.
+SOME_GENDERS, SOME_SESSIONS = "spk2gender.partial", "side2session.partial"
 
 
 @dataclass
@@ -81,7 +83,18 @@ class DataDir:
 
     def _default_sessions(self) -> dict[str, str]:
         # The two channels of one call are one session.
-        return {side: self.channels.get(name, (name,))[0] for side, name in self.recordings.items()}
+        known = tables.read_map(self.path / SOME_SESSIONS, "side", "label") if self.has(SOME_SESSIONS) else {}
+        return {
+            side: known.get(side, self.channels.get(name, (name,))[0])
+            for side, name in self.recordings.items()
+        }
+
+    @cached_property
+    def known_genders(self) -> dict[str, str]:
+        """Speaker -> gender, for all speakers or for some."""
+        if self.has(SOME_GENDERS) and not self.has("spk2gender"):
+            return tables.read_map(self.path / SOME_GENDERS, "speaker", "gender")
+        return {self.speakers[side]: gender for side, gender in self._genders().items()}
 
     def _genders(self) -> dict[str, str]:
         if not self.has("spk2gender"):

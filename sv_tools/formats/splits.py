@@ -5,6 +5,7 @@ A split is a folder of tables: `background` (side speaker), `side2LABEL` for the
 split, for fitting alone: all its sides are the background.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +19,8 @@ from sv_tools.formats.layouts import ids_hold
 from sv_tools.formats.trials import read_trials
 
 DEVELOPMENT_TRIALS = "dev-trials"  # in a fixed evaluation's protocol, those that calibration learns from
+SET = "set"  # the column of a protocol's trials that names each one's test set, where there are several
+TITLE = "protocol/title"  # what the report calls the data, if not by the name of its folder
 
 
 def read_enrolments(path: Path) -> pl.DataFrame:
@@ -68,6 +71,13 @@ def sides_by_model(enrolments: pl.DataFrame) -> dict[str, list[str]]:
 
 def enrolments_text(enrolments: pl.DataFrame) -> str:
     return tables.table_text((model, *sides) for model, sides in sides_by_model(enrolments).items())
+
+
+def trials_text_with(trials: pl.DataFrame, columns: Sequence[str]) -> str:
+    """Trials with further columns, under a header that names them."""
+    label = pl.when("target").then(pl.lit("target")).otherwise(pl.lit("nontarget"))
+    rows = trials.select("model", "side", label.alias("target"), *columns).cast(pl.String)
+    return " ".join(rows.columns) + "\n" + tables.frame_text(rows.sort("model", "side"))
 
 
 @dataclass(frozen=True)

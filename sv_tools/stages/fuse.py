@@ -36,6 +36,9 @@ class Fuse(TrialsStage):
     prior: float = option(
         0.5, "The target prior at which the logistic regression is weighted.", low=1e-4, high=0.9999
     )
+    allow_mismatch: bool = option(
+        False, "Apply --fusion even to scores unlike those that it learnt from, to measure the harm."
+    )
 
     def files_read(self) -> tuple[str, ...]:
         return ("trials", "enroll", "spk2fold", "side2spk")
@@ -89,7 +92,10 @@ class Fuse(TrialsStage):
             trials, fused = self._by_other_folds(run["protocol"], systems)
             details |= {"calibrated": True, "targets": int(trials["target"].sum())}
         elif "fusion" in run.step.inputs:
-            fused, details["calibrated"] = apply_saved_fusion(run["fusion"], systems, details.get("targets"))
+            fused, found = apply_saved_fusion(
+                run["fusion"], systems, details.get("targets"), self.allow_mismatch
+            )
+            details |= found
         else:
             sizes = details["amounts"]["sides"]
             if self.size_powers and not sizes:

@@ -6,6 +6,7 @@ from sv_tools.options import option
 from sv_tools.stages.contract import Output, Run, Sharded, SideStage
 
 DEPLOYED = "all"  # the split whose background is every speaker
+DEVELOPMENT = "dev"  # begins the names of the splits that a fixed evaluation calibrates on
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class MakeProtocol(SideStage):
         lists = (
             "utt2spk",
             "spk2gender",
+            "spk2gender.partial",
             "side2*",
             "protocol/*",
             "trials",

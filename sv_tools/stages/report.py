@@ -30,10 +30,19 @@ class Evaluation:
 def _figures(trials: "ScoredTrials", calibrated: list[str]) -> dict[str, bytes]:
     """File name -> content."""
     from sv_tools.evaluation.plots import file_content, plot
+    from sv_tools.formats.splits import SET
 
     det = plot("det", trials)
     files = {"det.svg": file_content(det, "svg"), "det.png": file_content(det, "png")}
-    if trials.sizes:
+    if SET in trials.breakdowns:
+        for name, part in trials.divided(trials.breakdowns[SET]):
+            if part.by_size:
+                figure = plot("det", part)
+                figure.axes[0].set_title(
+                    f"{name}  {figure.axes[0].get_title()}", fontsize=9, parse_math=False
+                )
+                files[f"det-{len(files) - 1}.svg"] = file_content(figure, "svg")
+    elif trials.sizes:
         files["sizes.svg"] = file_content(plot("sizes", trials), "svg")
     shown = calibrated or list(trials.scores)[-1:]
     final = replace(trials, scores={system: trials.scores[system] for system in shown})
@@ -62,7 +71,7 @@ class Report(TrialsStage, Evaluation):
         return ("trials", "enroll", "side2*", "record.json")
 
     def run(self, run: Run) -> Output:
-        from sv_tools.evaluation.tables import all_tables, eer_table, legend
+        from sv_tools.evaluation.tables import HEADLINES, all_tables, eer_table, legend
         from sv_tools.formats import pages
         from sv_tools.formats.splits import Conditions
         from sv_tools.stages.common.evaluation import evaluate_systems, names_of, read_scored_trials
@@ -92,10 +101,11 @@ class Report(TrialsStage, Evaluation):
         page = pages.render(
             "report.html",
             protocol=protocol,
-            summary=[eer_table(results, "size")] if "size" in trials.breakdowns else [],
+            summary=[eer_table(results, by) for by in HEADLINES if by in trials.breakdowns],
             tables=all_tables(results),
             legend=legend(results),
             calibrated=calibrated,
+            mismatched=[name for name, details in records.items() if details.get("mismatched")],
             figures=figures,
             empty={name: sides for name, details in records.items() if (sides := _empty_sides(details))},
             methods=store.read_json(run["manifest"]) if "manifest" in run.step.inputs else {},

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from sv_tools.acoustic import loudness
 from sv_tools.arrays import Array, Arrays, digest
 from sv_tools.corpora.sessions import joined_names
 from sv_tools.errors import InputError, some
-from sv_tools.evaluation.copies import Sketches, copies_among
+from sv_tools.evaluation.copies import Sketches, copies_among, copies_between
 from sv_tools.formats.audio import Source, stream_audio
 from sv_tools.formats.datadir import DataDir
 from sv_tools.formats.dense import embeddings_file, read_embeddings
@@ -102,6 +102,20 @@ def copies_in(data: DataDir, sketches: Mapping[str, Arrays]) -> list[tuple[str, 
             some((" = ".join(pair) for pair in copies), 20),
         )
     return copies
+
+
+def require_no_copies(
+    sketches: Mapping[str, Arrays], sides: Collection[str], others: Collection[str], places: str
+) -> None:
+    """No side may be the same recording as one of the others, whoever is said to speak in them."""
+    first, second = (sorted(sketches.keys() & chosen) for chosen in (sides, others))
+    pairs = copies_between([sketches[side] for side in first], [sketches[side] for side in second])
+    if pairs:
+        raise InputError(
+            f"The same speech is in both {places}, which would flatter the results: "
+            f"{some(f'{first[one]} = {second[other]}' for one, other in pairs)}. "
+            "Take those speakers out of one, as with subset-data --without."
+        )
 
 
 def sessions_with_copies(sessions: dict[str, str], copies: Sequence[tuple[str, str]]) -> dict[str, str]:

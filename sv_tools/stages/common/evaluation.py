@@ -1,6 +1,7 @@
 """Trials, score files and labels, joined for evaluation."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
@@ -13,8 +14,8 @@ from sv_tools.errors import InputError, some
 from sv_tools.evaluation.metrics import COSTS, Cost
 from sv_tools.evaluation.results import evaluate, looks_reversed
 from sv_tools.evaluation.summary import Summary
-from sv_tools.evaluation.trials import Grouping, ScoredTrials, TrialSpeakers
-from sv_tools.formats.splits import Conditions
+from sv_tools.evaluation.trials import MIXED_SIZES, Grouping, ScoredTrials, TrialSpeakers
+from sv_tools.formats.splits import SET, Conditions
 from sv_tools.formats.trials import lookup, read_scores, read_trials
 from sv_tools.stages.report import Evaluation
 
@@ -119,6 +120,28 @@ def _speakers(trials: pl.DataFrame, conditions: Conditions, insist: bool) -> Tri
     return TrialSpeakers(models, models, known=False)
 
 
+def _sizes(trials: pl.DataFrame, conditions: Conditions) -> Grouping | None:
+    """The enrolment sizes that are measured apart: those of a set that enrols a speaker at several.
+
+    Where each speaker has one size, such as all that it has said, measuring sizes apart would give speakers
+    thresholds of their own. Those models are `mixed`, and if all are, there is no grouping.
+    """
+    speakers, enrolments = conditions.labels("spk"), conditions.enrolments
+    models = trials.select("model", set=f"by {SET}" if f"by {SET}" in trials else pl.lit("")).unique()
+    by_set: defaultdict[str, dict[str, list[str]]] = defaultdict(dict)
+    for model, name in models.iter_rows():
+        by_set[name][model] = enrolments[model]
+    labels: dict[str, str] = {}
+    for members in by_set.values():
+        pairs = {(speakers.get(sides[0]), len(sides)) for sides in members.values()}
+        owners, sizes = zip(*pairs, strict=True)
+        is_mixed = len(set(sizes)) > 1 and len(set(owners)) == len(pairs)
+        labels |= {model: MIXED_SIZES if is_mixed else str(len(sides)) for model, sides in members.items()}
+    return (
+        None if set(labels.values()) == {MIXED_SIZES} else _coded(trials["model"], labels, "enrolment size")
+    )
+
+
 def names_of(paths: Sequence[Path]) -> list[str]:
     """Stems, or whole paths where stems coincide."""
     stems = [path.stem for path in paths]
@@ -137,13 +160,15 @@ def read_scored_trials(
     wanted = [name for by in options.by or () for name in by.split("+")] + [
         item.partition("=")[0] for item in only
     ]
-    trials = read_trials(trials_path, wanted).drop("line")
+    trials = read_trials(trials_path, [*wanted, SET]).drop("line")
     scores = {
         name: read_scores(path).for_trials(trials) for name, path in zip(names_of(paths), paths, strict=True)
     }
     enrolled = bool(conditions.enrolments) and conditions.enrolments.keys() >= set(trials["model"].unique())
-    known = [by for by in usual if enrolled and (by == "size" or conditions.labels(by))]
-    sizes = _grouping("size", trials, conditions) if enrolled else None
+    sizes = _sizes(trials, conditions) if enrolled else None
+    known = [by for by in usual if enrolled and (sizes if by == "size" else conditions.labels(by))]
+    if f"by {SET}" in trials:  # test sets are not to be judged together
+        known = [SET, *(f"{SET}+{by}" for by in known if by != "size" or (sizes and sizes.names[1:]))]
 
     def grouping(by: str) -> Grouping:
         return (
@@ -152,7 +177,7 @@ def read_scored_trials(
 
     breakdowns = {
         by: reduce(Grouping.crossed, map(grouping, by.split("+")))
-        for by in (known if options.by is None else options.by)
+        for by in (known if options.by is None else [*(by for by in known if by == SET), *options.by])
     }
     speakers = _speakers(trials, conditions, insist=bool(options.resamples))
     scored = ScoredTrials(trials["target"].to_numpy(), scores, speakers, sizes, breakdowns)

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
 
 import polars as pl
 
@@ -11,13 +12,13 @@ from sv_tools.errors import InputError, some
 from sv_tools.evaluation import protocol
 from sv_tools.formats import tables
 from sv_tools.formats.datadir import DataDir
-from sv_tools.formats.splits import enrolments_text
+from sv_tools.formats.splits import DEVELOPMENT_TRIALS, SET, TITLE, enrolments_text, trials_text_with
 from sv_tools.formats.trials import trials_text
 from sv_tools.memory import require_memory
-from sv_tools.stages.common.corpus_copies import copies_in, sessions_with_copies
+from sv_tools.stages.common.corpus_copies import copies_in, require_no_copies, sessions_with_copies
 from sv_tools.stages.common.given_protocol import given_protocol, is_given
 from sv_tools.stages.contract import Output
-from sv_tools.stages.make_protocol import DEPLOYED, MakeProtocol
+from sv_tools.stages.make_protocol import DEPLOYED, DEVELOPMENT, MakeProtocol
 from sv_tools.stages.step import Steps
 
 log = logging.getLogger(__name__)
@@ -79,6 +80,20 @@ def _made(options: MakeProtocol, data: DataDir, sessions: Mapping[str, str]) -> 
     return folds, enrolments, protocol.all_trials(enrolments, sides, sessions)
 
 
+def _by_purpose(trials: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+    """The trials that are reported, and those of the development set."""
+    if "development" not in trials:
+        return trials, None
+    return trials.filter(~pl.col("development")), trials.filter("development")
+
+
+def _under_test(sides: pl.DataFrame, enrolments: pl.DataFrame, trials: pl.DataFrame) -> pl.DataFrame:
+    enrolled = enrolments.join(trials, on="model", how="semi")
+    return sides.filter(
+        pl.col("side").is_in(pl.concat([trials["side"].unique(), enrolled["side"]]).implode())
+    )
+
+
 def _restricted(
     options: MakeProtocol, data: DataDir, enrolments: pl.DataFrame, trials: pl.DataFrame
 ) -> pl.DataFrame:
@@ -104,7 +119,7 @@ def _restricted(
             [side for side, speaker in data.speakers.items() if speaker in options.leave_out]
         )
         trials = trials.filter(~gone).join(enrolments.filter(gone), on="model", how="anti")
-    if trials["target"].n_unique() < 2:
+    if any(part["target"].n_unique() < 2 for part in _by_purpose(trials) if part is not None):
         raise InputError(
             "The protocol lacks target or non-target trials. Each fold needs two speakers of one "
             "gender, with two sessions: add data, lower --folds, or restrict less."
@@ -143,18 +158,23 @@ def _splits(
     keys = ["fold", "gender"] if options.by_gender else ["fold"]
     if options.by_gender:
         data.require("spk2gender", "--by-gender")
+    if not folds and not data.has("protocol/background"):
+        population = population.join(_under_test(sides, enrolments, trials), on="speaker", how="anti")
     placed = trials.join(enrolments.unique("model").join(sides, on="side").select("model", *keys), on="model")
-    for key, split_trials in sorted(placed.partition_by(keys, as_dict=True).items()):
+    reported, development = _by_purpose(placed)
+    groups: list[tuple[tuple[object, ...], pl.DataFrame]] = [
+        *sorted(reported.partition_by(keys, as_dict=True).items())
+    ]
+    if development is not None:
+        parted = sorted(development.partition_by(keys, as_dict=True).items())
+        groups += [((DEVELOPMENT, *key[1:]), part) for key, part in parted]
+    for key, split_trials in groups:
         name = "-".join(map(str, key))
         enrolled = enrolments.join(split_trials, on="model", how="semi")
-        tested = sides.filter(
-            pl.col("side").is_in(pl.concat([split_trials["side"].unique(), enrolled["side"]]).implode())
-        )
+        tested = _under_test(sides, enrolled, split_trials)
         background = population.filter(gender=key[1]) if options.by_gender else population
         if folds:
             background = background.filter(pl.col("fold") != key[0])
-        elif not data.has("protocol/background"):
-            background = background.join(tested, on="speaker", how="anti")
         if leaked := background.join(tested, on="speaker", how="semi")["speaker"].unique().sort().to_list():
             remedy = (
                 "Keep each trial within its model's fold."
@@ -199,6 +219,18 @@ def _without_copied_trials(parts: Parts, copies: Sequence[tuple[str, str]]) -> P
     return folds, enrolments, kept
 
 
+def _require_apart(data: DataDir, sketches: Mapping[str, Arrays], roles: Mapping[str, set[str]]) -> None:
+    """In a fixed evaluation, no speaker or recording may have two of these roles, each with its sides."""
+    for first, second in combinations(roles, 2):
+        speakers, others = ({data.speakers[side] for side in roles[role]} for role in (first, second))
+        if shared := sorted(speakers & others):
+            raise InputError(
+                f"The speakers {some(shared)} are in both the {first} and the {second} data of {data.path}. "
+                "Take them out of one."
+            )
+        require_no_copies(sketches, roles[first], roles[second], f"the {first} and the {second} data")
+
+
 def protocol_output(options: MakeProtocol, data: DataDir, sketches: Mapping[str, Arrays]) -> Output:
     copies = copies_in(data, sketches)
     sessions = sessions_with_copies(data.labels("session"), copies)
@@ -206,11 +238,16 @@ def protocol_output(options: MakeProtocol, data: DataDir, sketches: Mapping[str,
     folds, enrolments, trials = _without_copied_trials(parts, copies) if copies else parts
     trials = _restricted(options, data, enrolments, trials)
     labels = {name: data.labels(name) for name in data.label_names()} | {"session": sessions}
+    if genders := data.known_genders:  # those under test may have theirs though the background has none
+        labels["gender"] = {side: genders[name] for side, name in data.speakers.items() if name in genders}
+    reported, development = _by_purpose(trials)
     texts = {
         "enroll": enrolments_text(enrolments),
-        "trials": trials_text(trials),
+        "trials": trials_text_with(reported, [SET]) if SET in reported else trials_text(reported),
         "side2spk": tables.table_text(data.speakers),
     }
+    if development is not None:
+        texts[DEVELOPMENT_TRIALS] = trials_text(development)
     texts |= {f"side2{name}": tables.table_text(table) for name, table in labels.items()}
     if folds:
         texts["spk2fold"] = tables.table_text(folds)
@@ -219,6 +256,7 @@ def protocol_output(options: MakeProtocol, data: DataDir, sketches: Mapping[str,
         for label in labels
     }
     names = []
+    roles: dict[str, set[str]] = {"training": set(), "development": set(), "evaluation": set()}
     for name, background, enrolled, split_trials, tested in _splits(
         options, data, (folds, enrolments, trials)
     ):
@@ -230,16 +268,21 @@ def protocol_output(options: MakeProtocol, data: DataDir, sketches: Mapping[str,
             files[name_of_file] = "".join([line for side, line in lines if side in members])
         texts |= {f"splits/{name}/{file}": text for file, text in files.items()}
         names.append(name)
+        roles["training"] |= members if name != DEPLOYED else set()
+        roles["development" if name.startswith(DEVELOPMENT) else "evaluation"] |= set(tested["side"])
+    if not folds:
+        _require_apart(data, sketches, roles)
     counts = {
         "speakers": len(set(data.speakers.values())),
         "sides": len(data.speakers),
         "folds": len(set(folds.values())) if folds else 1,
-        "models": trials["model"].n_unique(),
-        "target trials": int(trials["target"].sum()),
-        "non-target trials": int((~trials["target"]).sum()),
+        "models": reported["model"].n_unique(),
+        "target trials": int(reported["target"].sum()),
+        "non-target trials": int((~reported["target"]).sum()),
     }
     log.info("%s", ", ".join(f"{count:,} {name}" for name, count in counts.items()))
     note = tables.read_text(data.path / "NOTE").strip() if data.has("NOTE") else ""
     structure = Steps().side_structure(data.path)  # spares the planner from parsing the data again
-    details = {"splits": names, "counts": counts, "data": data.path.resolve().name, "note": note}
+    title = tables.read_text(data.path / TITLE).strip() if data.has(TITLE) else data.path.resolve().name
+    details = {"splits": names, "counts": counts, "data": title, "note": note}
     return Output(texts=texts, details=details | {"structure": structure})

@@ -57,34 +57,37 @@ def _misfit(quantiles: Quantiles, evidence: Evidence, ratios: Array, target_shar
     return float(np.maximum(expected - below, up_to - expected).max(axis=1).min())
 
 
-def _require_like_training(
+def _mismatch(
     path: Path,
     quantiles: Quantiles,
     evidence: Evidence,
     ratios: Array,
     trials: pl.DataFrame,
     targets: int | None,
-) -> None:
+) -> str:
+    """How the scores differ from those that the fusion learnt from; empty if they do not."""
     if not _by_size(evidence) or not quantiles:
-        return
+        return ""
     shares = np.linspace(0, _MOST_TARGETS, 23) if targets is None else np.array([targets / len(ratios)])
     independent = max(trials["model"].n_unique(), trials["side"].n_unique())
     misfit, allowed = (
         _misfit(quantiles, evidence, ratios, shares),
         _TOLERANCE + _CHANCE / np.sqrt(independent),
     )
-    if misfit > allowed:
-        raise InputError(
-            f"These scores are not distributed like those that {path} learnt from ({100 * misfit:.1f}% of "
-            "them are "
-            f"out of place, and {100 * allowed:.1f}% may be), so its ratios would mislead. The data or the "
-            "systems "
-            "differ. Run train-fusion on trials like these, or calibrate by folds with --protocol."
-        )
+    if misfit <= allowed:
+        return ""
+    return (
+        f"These scores are not distributed like those that {path} learnt from ({100 * misfit:.1f}% of them "
+        f"are out of place, and {100 * allowed:.1f}% may be), so its ratios would mislead. The data or the "
+        "systems differ."
+    )
 
 
-def apply_saved_fusion(path: Path, systems: Sequence[Scores], targets: int | None) -> tuple[Array, bool]:
-    """Log-likelihood ratios for the first file's trials, and whether they could be checked.
+def apply_saved_fusion(
+    path: Path, systems: Sequence[Scores], targets: int | None, allow_mismatch: bool
+) -> tuple[Array, dict[str, bool]]:
+    """Log-likelihood ratios for the first file's trials, and for their record, whether they are `calibrated`
+    and whether they are `mismatched`.
 
     `targets` is the number of target trials, if the scores' record gives it.
     """
@@ -111,6 +114,11 @@ def apply_saved_fusion(path: Path, systems: Sequence[Scores], targets: int | Non
             "shown as calibrated. Run train-fusion again.",
             path,
         )
-        return ratios, False
-    _require_like_training(path, record.details["quantiles"], evidence, ratios, systems[0].frame, targets)
-    return squeezed(ratios, *record.details["bounds"]), True
+        return ratios, {"calibrated": False}
+    if mismatch := _mismatch(path, record.details["quantiles"], evidence, ratios, systems[0].frame, targets):
+        if not allow_mismatch:
+            raise InputError(
+                f"{mismatch} Run train-fusion on trials like these, or calibrate by folds with --protocol."
+            )
+        log.warning("%s Cllr and actDCF measure the harm.", mismatch)
+    return squeezed(ratios, *record.details["bounds"]), {"calibrated": True, "mismatched": bool(mismatch)}
