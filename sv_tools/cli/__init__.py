@@ -4,7 +4,6 @@ import errno
 import gc
 import importlib
 import logging
-import os
 import signal
 import sys
 
