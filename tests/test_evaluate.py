@@ -1,6 +1,7 @@
 """Fixed evaluations, and combining and dividing data directories. All speech and text here is synthetic."""
 
 import json
+import re
 import shlex
 import shutil
 
@@ -191,18 +192,34 @@ def test_lists_that_overlap_each_get_all_their_scores(corpus, sets, plain, tmp_p
     assert not (exp / "sets").exists()
 
 
+def test_adaptation_learns_the_targets_words_without_its_labels(corpus, sets, tmp_path):
+    """The training set shares only its ten commonest words with the others."""
+    train, unlabelled = (plain_copy(corpus / name, tmp_path / name) for name in ("train", "dev"))
+    write(train, text=[re.sub(r"w(\d\d+)", r"other\1", " ".join(row)) for row in rows(train / "text")])
+    write(unlabelled, utt2spk=[f"{side} {side}" for side, _ in rows(unlabelled / "utt2spk")])
+    (unlabelled / "spk2gender").unlink()
+    alone, adapted, with_labels = (
+        scores_in(evaluate(tmp_path / f"exp{at}", *sets, "--train", train, *more) / "scores/word-tfllr.txt")
+        for at, more in enumerate([[], ["--adapt", unlabelled], ["--adapt", corpus / "dev"]])
+    )
+    trials = rows(tmp_path / "exp0/protocol/trials")
+    assert naive_eer(adapted, trials) < naive_eer(alone, trials) - 3
+    assert with_labels == adapted
+
+
 def test_a_speaker_on_both_sides_is_refused(corpus, sets, tmp_path):
     command = ["make-evaluation-data", *sets, tmp_path / "data"]
     assert "s28" in refused(*command, "--train", corpus / "all")
     assert "training and the development" in refused(*command, "--dev", corpus / "train")
+    assert "adaptation and the evaluation" in refused(*command, "--adapt", corpus / "enroll")
     both = subset(corpus / "all", tmp_path / "both", ["s28", "s30"], "--speakers")
     assert "development and the evaluation" in refused(*command, "--dev", both)
     assert not (tmp_path / "data").exists()
 
 
-@pytest.mark.parametrize("role", ["train", "dev"])
+@pytest.mark.parametrize("role", ["train", "adapt", "dev"])
 def test_a_transcript_under_another_id_is_refused(corpus, sets, tmp_path, role):
-    data = plain_copy(corpus / role, tmp_path / role)
+    data = plain_copy(corpus / role.replace("adapt", "dev"), tmp_path / role)
     lines = rows(data / "text")
     lines[0][1:] = rows(corpus / "test/text")[0][10:]
     write(data, text=map(" ".join, lines))

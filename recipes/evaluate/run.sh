@@ -4,6 +4,7 @@
 # usage: run.sh --train DATA --enroll DATA --test DATA --exp EXP --systems "NAME..." [options]
 #
 #   --train       the background; it shares no speaker or recording with the other sets
+#   --adapt       unlabelled sides from the test's domain, of other speakers, to add to the background
 #   --enroll      one set, or one for each test set; by default the test set itself
 #   --test        one set, or several: repeat the option, or quote a list
 #   --trials      a list for each test set; by default TEST/trials, or else each model meets each test side
@@ -24,7 +25,8 @@ sets=()
 others=()
 for option in ${rest[@]+"${rest[@]}"}; do
   case ${option%%=*} in
-    --train | --enroll | --test | --trials | --dev | --dev-enroll | --dev-trials | --file-sessions) sets+=("$option") ;;
+    --train | --adapt | --enroll | --test | --trials) sets+=("$option") ;;
+    --dev | --dev-enroll | --dev-trials | --file-sessions) sets+=("$option") ;;
     --data) fail "--data is the jackknife's option. Give --train and --test; see $0 --help." ;;
     *) others+=("$option") ;;
   esac

@@ -13,6 +13,7 @@ def _paths(values: tuple[str, ...]) -> list[Path]:
 
 @click.command()
 @click.option("--train", type=PATH, required=True, metavar="DATA", help="The background.")
+@click.option("--adapt", type=PATH, metavar="DATA", help="Unlabelled sides like the test's, of other people.")
 @click.option(
     "--enroll", multiple=True, metavar="DATA", help="One, or one for each test set.  [default: TEST]"
 )
@@ -34,6 +35,7 @@ def _paths(values: tuple[str, ...]) -> list[Path]:
 @click.argument("output", type=PATH)
 def main(
     train: Path,
+    adapt: Path | None,
     enroll: tuple[str, ...],
     test: tuple[str, ...],
     trials: tuple[str, ...],
@@ -67,4 +69,6 @@ def main(
         for at, path in enumerate(tests)
     ]
     development = read_trial_set(dev_enroll or dev, dev, dev_trials, file_sessions) if dev else None
-    make_evaluation_data(read_data_dir(train), sets, development, output)
+    make_evaluation_data(
+        read_data_dir(train), read_data_dir(adapt) if adapt else None, sets, development, output
+    )

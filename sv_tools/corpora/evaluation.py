@@ -171,30 +171,45 @@ def _protocol(
 
 
 def make_evaluation_data(
-    train: DataDir, tests: Sequence[TrialSet], development: TrialSet | None, output: Path
+    train: DataDir,
+    adapt: DataDir | None,
+    tests: Sequence[TrialSet],
+    development: TrialSet | None,
+    output: Path,
 ) -> None:
+    """The sides of `adapt` join the background, each as a speaker of its own. So they count in the term
+    weights and the mean, and as impostors and cohort, but not in what is learnt from a speaker's repeats."""
     sets = dict(zip(_set_names(tests), tests, strict=True))
     test_names, dev_name = list(sets), "dev" if "dev" not in sets else "dev-" + max(sets, key=len)
     sets |= {dev_name: development} if development else {}
     parts, places = _placed_parts(sets)
-    background = apart_from(Part(train, train.utterances), parts, "train-")
+    background = {"training": apart_from(Part(train, train.utterances), parts, "train-")}
+    if adapt:
+        unlabelled = Part(adapt, adapt.utterances, is_unlabelled=True)
+        background["adaptation"] = apart_from(unlabelled, [*parts, *background.values()], "adapt-")
     tested = [part for trial_set in tests for part in _parts_of(trial_set)]
-    _require_apart([background], tested, "training and the evaluation")
+    for role, part in background.items():
+        # Training has no use for the speakers of adaptation data, but if they are named they are checked.
+        named = replace(part, is_unlabelled=part.is_unlabelled and not part.data.names_speakers)
+        _require_apart([named], tested, f"{role} and the evaluation")
+        if development:
+            _require_apart([named], _parts_of(development), f"{role} and the development")
     if development:
-        _require_apart([background], _parts_of(development), "training and the development")
         _require_apart(_parts_of(development), tested, "development and the evaluation")
-    sources = [train.path, *(part.data.path for part in parts)]
+    sources = [part.data.path for part in (*parts, *background.values())]
     sources += [trial_set.listed_in for trial_set in sets.values() if trial_set.listed_in]
     with new_data_dir(output, "make-evaluation-data", sources) as folder:
-        *placed, trained = write_parts(folder, [*parts, background])
+        placed = write_parts(folder, [*parts, *background.values()])
+        trained = pl.concat(placed[len(parts) :])
         frames = {name: [placed[at] for at in places[name]] for name in sets}
         enrolments, trials, model_prefixes = _protocol(sets, frames)
         reported = trials.filter(pl.col(SET) != dev_name)
+        origins = " and ".join(part.data.path.resolve().name for part in background.values())
         texts = {
             "protocol/enroll": enrolments_text(enrolments),
             "protocol/trials": trials_text_with(reported, [SET]) if tests[1:] else trials_text(reported),
             "protocol/background": tables.table_text([side] for side in set(trained["new_side"])),
-            TITLE: f"{', '.join(test_names)}, trained on {train.path.resolve().name}\n",
+            TITLE: f"{', '.join(test_names)}, trained on {origins}\n",
         }
         if development:
             texts[f"protocol/{DEVELOPMENT_TRIALS}"] = trials_text(trials.filter(pl.col(SET) == dev_name))

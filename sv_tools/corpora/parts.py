@@ -48,14 +48,16 @@ class Part:
     unit: str = "recording"
     speakers: Mapping[str, str] = field(default_factory=dict)  # new names, for those that get one
     session_prefix: str = ""
+    is_unlabelled: bool = False  # then each side becomes a speaker of its own
 
     @cached_property
     def renamed(self) -> pl.DataFrame:
         """The utterances, with new_utterance, new_recording and new_speaker."""
+        own_speaker = f"unlabelled-{self.prefix}" + pl.col("side")
         return self.utterances.with_columns(
             new_utterance=self.prefix + pl.col("utterance"),
             new_recording=self.prefix + pl.col(self.unit),
-            new_speaker=pl.col("speaker").replace(self.speakers),
+            new_speaker=own_speaker if self.is_unlabelled else pl.col("speaker").replace(self.speakers),
         )
 
     @cached_property

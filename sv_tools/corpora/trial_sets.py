@@ -114,8 +114,7 @@ def _given(enroll: DataDir, test: DataDir, enrolments: pl.DataFrame | None, path
     labelled = trials.join(_owners(enroll, enrolments), on="model").join(
         tested.select("side", "speaker").unique(), on="side"
     )
-    own_speaker = (pl.col("speaker") == pl.col("utterance")) | (pl.col("speaker") == pl.col("recording"))
-    speakers = _true_speakers(labelled) if test.utterances.select(own_speaker.all()).item() else {}
+    speakers = {} if test.names_speakers else _true_speakers(labelled)
     is_same = pl.col("owner").replace(speakers) == pl.col("speaker").replace(speakers)
     tables.refuse(
         path,

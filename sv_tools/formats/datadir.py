@@ -66,6 +66,12 @@ class DataDir:
         shows_them = self.has("segments") or self.has("reco2file_and_channel")
         return self.has("side2session") or (shows_them and not self.has(SESSIONS_UNKNOWN))
 
+    @property
+    def names_speakers(self) -> bool:
+        """Where speakers are not known, Kaldi's convention is to give each utterance its own id as one."""
+        is_own = (pl.col("speaker") == pl.col("utterance")) | (pl.col("speaker") == pl.col("recording"))
+        return not self.utterances.select(is_own.all()).item()
+
     def require_sessions(self) -> None:
         if not self.states_sessions:
             raise InputError(
