@@ -39,7 +39,7 @@ def _write_degraded(source: Source, condition: Condition, seed: int, path: Path)
         soundfile.write(file, condition.degrade(samples, rate, rng), rate, "PCM_16", format="FLAC")
 
 
-def _degraded_audio(
+def degraded_audio(
     sources: Mapping[str, Source], condition: Condition, seed: int, folder: Path, threads: int
 ) -> dict[str, Path]:
     """Recording -> its file, from the folder."""
@@ -90,7 +90,7 @@ def _parsed(data: DataDir, names: Sequence[str]) -> list[Condition]:
     return conditions
 
 
-def _origin(data: DataDir, request: object) -> str:
+def origin_hash(data: DataDir, request: object) -> str:
     files = [path for path in [*data.path.glob("*"), *data.path.glob("protocol/*")] if path.is_file()]
     audio = (
         sorted({name for entry in data.audio.values() for name in files_in_entry(entry)})
@@ -124,7 +124,9 @@ def degrade_data(
     conditions = _parsed(data, names)
     if not file_sessions:
         data.require_sessions()
-    origin = _origin(data, [[condition.name for condition in conditions], channel, seed, output.resolve()])
+    origin = origin_hash(
+        data, [[condition.name for condition in conditions], channel, seed, output.resolve()]
+    )
     if store.find_record(output) and (output / _ORIGIN).exists() and (output / _ORIGIN).read_text() == origin:
         log.info("%s is up to date.", output)
         return
@@ -140,7 +142,7 @@ def degrade_data(
                     data.recordings[recording.sides[0]]: recording.source
                     for recording in recordings_of(data, channel)
                 }
-                files = _degraded_audio(sources, condition, seed, folder, threads)
+                files = degraded_audio(sources, condition, seed, folder, threads)
             for entry, side in zip(originals, data.utterances["side"], strict=True):
                 entry = replace(
                     _tidied(entry) if condition.tidies else entry,
