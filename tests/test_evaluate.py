@@ -157,6 +157,23 @@ def test_voiceprivacys_layout_has_one_threshold_for_all_speakers(corpus, tmp_pat
     assert result["eer"] == pytest.approx(naive_eer(scores, trials), abs=100 / 36)
 
 
+def test_the_report_says_when_the_development_set_is_unlike_the_test(corpus, tmp_path):
+    """One test set has models of several sizes for each speaker, and the other has one size for each."""
+    dev = plain_copy(corpus / "dev", tmp_path / "dev")
+    write(dev, text=[" ".join(row + ["w7", "w9"] * 100) for row in rows(dev / "text")])
+    listed = subset(corpus / "all", tmp_path / "listed", [f"s{n}" for n in range(28, 40)], "--speakers")
+    write(
+        listed, enrolls=[f"s{speaker}-{side}" for speaker in range(28, 40) for side in range(1 + speaker % 3)]
+    )
+    sets = ["--train", corpus / "train", "--dev", dev, "--test", corpus / "test", "--test", listed]
+    exp = evaluate(tmp_path / "exp", *sets, report=True)
+    assert "likelihood ratios mislead" in (exp / "report/report.html").read_text()
+    groups = json.loads((exp / "report/results.json").read_text())["word-tfllr"]["by"]["set+size"]
+    assert list(groups) == ["listed, mixed", "test, 1", "test, 2"]
+    scores = exp / "scores/word-tfllr.txt"
+    assert "would mislead" in refused("fuse", "--fusion", exp / "fusion", scores, tmp_path / "ratios.txt")
+
+
 def test_kaldis_layout_with_segments_and_unnamed_test_speakers(corpus, plain, tmp_path):
     """Each test is its own speaker, and all three sets number their recordings from 0."""
     names = {}

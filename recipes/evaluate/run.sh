@@ -27,7 +27,7 @@ for option in ${rest[@]+"${rest[@]}"}; do
   case ${option%%=*} in
     --train | --adapt | --enroll | --test | --trials) sets+=("$option") ;;
     --dev | --dev-enroll | --dev-trials | --file-sessions) sets+=("$option") ;;
-    --data) fail "--data is the jackknife's option. Give --train and --test; see $0 --help." ;;
+    --data | --folds | --sizes | --seed) fail "${option%%=*} is for the jackknife alone. See $0 --help." ;;
     *) others+=("$option") ;;
   esac
 done

@@ -7,9 +7,9 @@ from pathlib import Path
 import polars as pl
 
 from sv_tools.corpora.entries import as_id, new_data_dir, write_texts
-from sv_tools.corpora.parts import LISTS, Part, write_parts
+from sv_tools.corpora.parts import LISTS, Part, require_own_output, write_parts
 from sv_tools.errors import InputError, some
-from sv_tools.formats import store, tables
+from sv_tools.formats import tables
 from sv_tools.formats.datadir import DataDir
 from sv_tools.formats.splits import enrolments_text, read_enrolments
 from sv_tools.formats.trials import read_trials, trials_text
@@ -67,9 +67,7 @@ def _write_lists(folder: Path, parts: Sequence[Part], placed: Sequence[pl.DataFr
 
 
 def _write(parts: Sequence[Part], output: Path, command: str) -> None:
-    record = store.find_record(output) if output.is_dir() else None
-    if record and record.stage != command:  # as when the output was forgotten, and the last source is taken
-        raise InputError(f"{output} was made by {record.stage}. Name a new folder last, as the output.")
+    require_own_output(output, command)
     with new_data_dir(output, command, [part.data.path for part in parts]) as folder:
         _write_lists(folder, parts, write_parts(folder, parts))
 

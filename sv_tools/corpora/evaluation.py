@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from sv_tools.corpora.entries import as_id, new_data_dir, write_texts
-from sv_tools.corpora.parts import Part, apart_from, write_parts
+from sv_tools.corpora.parts import Part, apart_from, require_own_output, write_parts
 from sv_tools.corpora.trial_sets import TrialSet
 from sv_tools.errors import InputError, some
 from sv_tools.formats import tables
@@ -198,6 +198,7 @@ def make_evaluation_data(
         _require_apart(_parts_of(development), tested, "development and the evaluation")
     sources = [part.data.path for part in (*parts, *background.values())]
     sources += [trial_set.listed_in for trial_set in sets.values() if trial_set.listed_in]
+    require_own_output(output, "make-evaluation-data")
     with new_data_dir(output, "make-evaluation-data", sources) as folder:
         placed = write_parts(folder, [*parts, *background.values()])
         trained = pl.concat(placed[len(parts) :])

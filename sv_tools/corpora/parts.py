@@ -268,6 +268,13 @@ def _write_sessions(folder: Path, parts: Sequence[Part], placed: Sequence[pl.Dat
         (folder / SESSIONS_UNKNOWN).write_text("Some recordings may be pieces of one session.\n")
 
 
+def require_own_output(output: Path, command: str) -> None:
+    """Another command's data must not be replaced, as when the output is forgotten and a source is last."""
+    record = store.find_record(output) if output.is_dir() else None
+    if record and record.stage != command:
+        raise InputError(f"{output} was made by {record.stage}. Name a new folder as the output.")
+
+
 def write_parts(folder: Path, parts: Sequence[Part]) -> list[pl.DataFrame]:
     """Write all but the lists of trials and enrolments.
 
