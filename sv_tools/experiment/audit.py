@@ -146,7 +146,7 @@ def _curve(trials: ScoredTrials, attack: Attack) -> ScoredTrials:
     """Sorted by size and class, which lines the baseline's trials up with the others, whose ids differ."""
     groups = trials.sizes.groups().values() if trials.sizes else [np.arange(len(trials.is_target))]
     order = np.concatenate([group[np.argsort(trials.is_target[group], kind="stable")] for group in groups])
-    return _turned(trials, attack["system"], f"{attack['attacker']}, {attack['system']}").only(order)
+    return _turned(trials, attack["system"], attack["attacker"]).only(order)
 
 
 def _most_exposed(
