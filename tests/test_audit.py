@@ -9,6 +9,7 @@ from helpers import ROOT, bursts, jackknife, refused, rows, scores_in, shell, sv
 from test_neural import network
 
 from sv_tools.experiment.exposure import Ranking
+from sv_tools.formats.token_sources import token_source
 
 RECIPE = ROOT / "recipes/audit/run.sh"
 PROTOCOL = ("--sizes=1,2", "--folds=2")
@@ -212,3 +213,31 @@ def test_the_systems_suit_what_both_versions_hold(tmp_path, caplog):
     assert f"{anonymised}/text has no line for {sides[0]}" in refused(*command)
     write(anonymised, utt2spk=[f"{side} someone" for side in sides[1:]])
     assert "same side ids" in refused(*command)
+
+
+def test_calls_with_two_channels_and_shared_recordings_are_paired(tmp_path):
+    turns = [(f"s{n}", f"c{n // 4}{at}", "AB"[n % 2], n // 2 % 2) for n in range(8) for at in range(2)]
+    for number, call in enumerate(sorted({call for _, call, _, _ in turns})):
+        soundfile.write(
+            tmp_path / f"{call}.wav", np.c_[bursts(2, seed=number), bursts(2, seed=9 + number)], 8000
+        )
+    tracks = sorted({(call, track) for _, call, track, _ in turns})
+    original = write(
+        tmp_path / "original",
+        utt2spk=[f"{speaker}{call} {speaker}" for speaker, call, _, _ in turns],
+        segments=[f"{speaker}{call} {call}{track} {at} {at + 1}" for speaker, call, track, at in turns],
+        wav__scp=[f"{call}{track} {tmp_path / call}.wav" for call, track in tracks],
+        reco2file_and_channel=[f"{call}{track} {call} {track}" for call, track in tracks],
+        words__ctm=[f"{call} {track} {at + 0.2} 0.3 {speaker}" for speaker, call, track, at in turns],
+    )
+    sv("anonymise-data", "--method=pitch", original, anonymised := tmp_path / "anonymised")
+    sv("make-protocol", original, protocol := tmp_path / "protocol")
+    sv("make-audit-data", "--attackers=augmented", protocol, original, anonymised, tmp_path)
+    sv("make-protocol", paired := tmp_path / "augmented/data", tmp_path / "augmented/protocol")
+    assert ["s0-01a", "s0-c00A", "s0-original-c00A"] in [
+        [model.replace("b", "a"), *sides] for model, *sides in rows(paired / "protocol/enroll")
+    ]
+    tokens = token_source(paired, timed=True).whole()
+    assert [tokens.vocabulary[at] for at in tokens.ids] == [side[:2] for side in tokens.sides]
+    assert len(tokens.sides) == 32
+    sv("extract-mfcc", paired, tmp_path / "features")
