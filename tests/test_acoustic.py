@@ -14,7 +14,7 @@ from sklearn.preprocessing import PolynomialFeatures
 
 from sv_tools.acoustic.cepstra import Cepstra
 from sv_tools.acoustic.features import FeatureLayout, Utterance, deltas, side_features
-from sv_tools.acoustic.fourier import frame_spectra
+from sv_tools.acoustic.fourier import FilterBank
 from sv_tools.acoustic.glds import mean_monomials, monomial_count
 from sv_tools.acoustic.gmm import Gmm, train_gmm
 from sv_tools.acoustic.music import MusicDetector
@@ -210,13 +210,16 @@ def test_sharpness_is_a_power_on_the_posteriors(mixture):
     np.testing.assert_allclose(statistics[:, :3], posteriors.T @ frames, atol=0.01)
 
 
-@given(st.sampled_from([16, 64, 512, 1024]), st.integers(1, 400), st.integers(1, 300), st.booleans())
+@given(st.sampled_from([8, 16, 64, 256, 512, 1024]), st.integers(1, 400), st.integers(1, 300), st.booleans())
 def test_spectra_equal_the_transform_in_double_precision(size, step, count, bulk):
     window = np.hamming(size - size // 5).astype(np.float32)
     signal = np.random.default_rng(count).normal(size=(count - 1) * step + len(window)).astype(np.float32)
     frames = [signal[at * step :][: len(window)] * window.astype(float) for at in range(count)]
-    expected = np.abs(np.fft.rfft(frames, size))[:, : size // 3] ** 2
-    found = frame_spectra(signal, step, window, size, size // 3, bulk)
+    bins = size // 2 + 1
+    weights = np.vstack([np.eye(bins)[1:], np.random.default_rng(step).random((2, bins)).round() / bins])
+    weights[-2:, 0] = 1
+    expected = weights @ np.abs(np.fft.rfft(frames, size)).T ** 2
+    found = FilterBank(weights, window, size, step).powers(signal, bulk)
     np.testing.assert_allclose(found, expected, atol=1e-5 * expected.max())
 
 

@@ -5,17 +5,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sv_tools.acoustic.fourier import frame_spectra
+from sv_tools.acoustic.fourier import FilterBank
 from sv_tools.arrays import Array, blocks
 from sv_tools.errors import InputError
 
 PRE_EMPHASIS = 0.97
 _LIFTER = 22
-_BLOCK = 408  # frames whose spectra stay in the processor's cache
+_BLOCK = 816  # frames whose samples stay in the processor's cache
 _TINY = np.float32(np.finfo(float).eps)  # what python_speech_features puts in place of zero
 
 
@@ -38,6 +38,13 @@ class FilterAnalysis(Analysis):
 @dataclass(frozen=True)
 class PredictionAnalysis(Analysis):
     lpc_order: int | None  # None: 4 more than the rate in kHz
+
+
+class _Bands(NamedTuple):
+    """What an analysis takes from each frame's spectrum, and what it makes of that."""
+
+    weights: Array  # (bands, bins)
+    analyse: Callable[[Array], Array]  # powers (bands, frames) -> (frames, features)
 
 
 def _fft_length(width: int) -> int:
@@ -64,7 +71,7 @@ def _speech_features_library() -> Any:
     return python_speech_features
 
 
-def _mel_analysis(settings: FilterAnalysis, rate: int, size: int) -> Callable[[Array], Array]:
+def _mel_analysis(settings: FilterAnalysis, rate: int, size: int) -> _Bands:
     library = _speech_features_library()
     high = settings.high_freq if settings.high_freq > 0 else rate / 2 + settings.high_freq
     if not settings.low_freq < high <= rate / 2:
@@ -86,26 +93,15 @@ def _mel_analysis(settings: FilterAnalysis, rate: int, size: int) -> Callable[[A
         raise InputError(
             f"{count} filters are too narrow for these frames. Ask for fewer, or for longer frames."
         )
-    bank = (np.vstack([np.ones(size // 2 + 1), filters]) / size).astype(np.float32)
     to_cepstra = np.zeros((count + 1, settings.num_ceps + 1), np.float32)
-    to_cepstra[0, 0] = 1
+    to_cepstra[-1, 0] = 1  # the last band is the whole spectrum
     cosines = np.cos(np.pi / count * np.outer(np.arange(count) + 0.5, np.arange(settings.num_ceps + 1)))
-    to_cepstra[1:, 1:] = library.lifter(np.sqrt(2 / count) * cosines, _LIFTER)[:, 1:]
-    # A filter covers few bins, so each run of filters multiplies only its own part of the spectrum.
-    runs = []
-    for run in blocks(count, 12):
-        covered = np.flatnonzero(filters[run].any(axis=0))
-        rows, bins = slice(run.start + 1, run.stop + 1), slice(covered[0], covered[-1] + 1)
-        runs.append((rows, bins, bank[rows, bins].copy()))
+    to_cepstra[:-1, 1:] = library.lifter(np.sqrt(2 / count) * cosines, _LIFTER)[:, 1:]
 
-    def analyse(power: Array) -> Array:
-        energies = np.empty((count + 1, len(power)), np.float32)
-        energies[0] = power @ bank[0]
-        for rows, bins, weights in runs:
-            np.matmul(weights, power.T[bins], out=energies[rows])
-        return np.asarray(np.log(np.add(energies, _TINY, out=energies), out=energies).T @ to_cepstra)
+    def analyse(powers: Array) -> Array:
+        return np.asarray(np.log(powers + _TINY).T @ to_cepstra)
 
-    return analyse
+    return _Bands(np.vstack([filters, np.ones(size // 2 + 1)]) / size, analyse)
 
 
 def lp_cepstra(autocorrelation: Array, count: int) -> Array:
@@ -129,60 +125,65 @@ def lp_cepstra(autocorrelation: Array, count: int) -> Array:
     return cepstra[1:]
 
 
-def _lp_analysis(order: int, count: int, size: int) -> Callable[[Array], Array]:
+def _lp_analysis(order: int, count: int, size: int) -> _Bands:
     bins = np.arange(size // 2 + 1)
     doubled = np.where((bins == 0) | (bins == size // 2), 1, 2)
     to_lags = doubled * np.cos(2 * np.pi * np.outer(np.arange(order + 1), bins) / size) / size
 
-    def analyse(power: Array) -> Array:
-        lags = to_lags @ power.T
+    def analyse(powers: Array) -> Array:
+        lags = to_lags @ powers
         lags[0] = lags[0] * (1 + 1e-7) + _TINY  # keeps silent and pure-tone frames solvable
-        energy = np.log(np.maximum(power.sum(axis=1) / size, _TINY))
+        energy = np.log(np.maximum(powers.sum(axis=0) / size, _TINY))
         return np.column_stack([energy, lp_cepstra(lags, count).T]).astype(np.float32)
 
-    return analyse
+    return _Bands(np.eye(len(bins)), analyse)
 
 
-def _pitch_analysis(rate: int, size: int) -> Callable[[Array], Array]:
+def _pitch_analysis(rate: int, size: int) -> _Bands:
     """Log pitch and voicing: the peak, between 60 and 400 Hz, of the autocorrelation of the flattened low
     band."""
     pitches = np.geomspace(60, 400, 128)
     frequencies = np.arange(min(2000 * size // rate, size // 2)) * rate / size
     combs = np.cos(2 * np.pi * np.outer(frequencies, 1 / pitches)).astype(np.float32)
-    untilt = (
-        1 / np.abs(1 - PRE_EMPHASIS * np.exp(-2j * np.pi * np.maximum(frequencies, 200) / rate))
-    ).astype(np.float32)
+    untilt = np.abs(1 - PRE_EMPHASIS * np.exp(-2j * np.pi * np.maximum(frequencies, 200) / rate)) ** -2
     logs = np.log(pitches / 150).astype(np.float32)
 
-    def analyse(power: Array) -> Array:
-        magnitudes = np.sqrt(power[:, : len(frequencies)]) * untilt
-        strengths = magnitudes @ combs
+    def analyse(powers: Array) -> Array:
+        magnitudes = np.sqrt(powers)
+        strengths = magnitudes.T @ combs
         best = strengths.argmax(axis=1)
         return np.column_stack(
-            [logs[best], strengths[np.arange(len(best)), best] / (magnitudes.sum(axis=1) + _TINY)]
+            [logs[best], strengths[np.arange(len(best)), best] / (magnitudes.sum(axis=0) + _TINY)]
         )
 
-    return analyse
+    return _Bands(np.eye(len(frequencies), size // 2 + 1) * untilt[:, None], analyse)
+
+
+def _side_by_side(first: _Bands, second: _Bands) -> _Bands:
+    def analyse(powers: Array) -> Array:
+        count = len(first.weights)
+        return np.hstack([first.analyse(powers[:count]), second.analyse(powers[count:])])
+
+    return _Bands(np.vstack([first.weights, second.weights]), analyse)
 
 
 @cache
-def _analysis(settings: Analysis, rate: int) -> tuple[Array, int, Callable[[Array], Array]]:
+def _analysis(settings: Analysis, rate: int) -> tuple[FilterBank, Callable[[Array], Array]]:
     width = int(settings.frame_length * rate / 1000 + 0.5)
     if settings.frame_shift > settings.frame_length:
         raise InputError("The frame shift is longer than the frames, which would skip speech. Shorten it.")
     if isinstance(settings, PredictionAnalysis):
         order = settings.lpc_order or rate // 1000 + 4
         size = _fft_length(width + order)  # so that lags do not wrap round
-        cepstra = _lp_analysis(order, settings.num_ceps, size)
+        bands = _lp_analysis(order, settings.num_ceps, size)
     else:
         assert isinstance(settings, FilterAnalysis)
         size = _fft_length(width)
-        cepstra = _mel_analysis(settings, rate, size)
-    window = np.hamming(width).astype(np.float32)
-    if not settings.pitch:
-        return window, size, cepstra
-    pitch = _pitch_analysis(rate, size)
-    return window, size, lambda power: np.hstack([cepstra(power), pitch(power)])
+        bands = _mel_analysis(settings, rate, size)
+    if settings.pitch:
+        bands = _side_by_side(bands, _pitch_analysis(rate, size))
+    step = int(rate * settings.frame_shift / 1000 + 0.5)
+    return FilterBank(bands.weights, np.hamming(width), size, step), bands.analyse
 
 
 class Cepstra:
@@ -194,9 +195,8 @@ class Cepstra:
     """
 
     def __init__(self, settings: Analysis, rate: int, bulk: bool = False) -> None:
-        self._window, self._size, self._analyse = _analysis(settings, rate)
-        self._step = int(rate * settings.frame_shift / 1000 + 0.5)
-        self._bulk = bulk
+        self._bank, self._analyse = _analysis(settings, rate)
+        self._width, self._step, self._bulk = len(self._bank.window), self._bank.step, bulk
         self._pending: Array = np.zeros(0, np.float32)
         self._previous = np.float32(0)
         self._done = [np.zeros((0, settings.num_ceps + 1 + 2 * settings.pitch), np.float32)]
@@ -213,15 +213,13 @@ class Cepstra:
             self._pending = signal[self._frame(signal) * self._step :]
 
     def _frame(self, signal: Array) -> int:
-        if len(signal) < len(self._window):
+        if len(signal) < self._width:
             return 0
-        power = frame_spectra(signal, self._step, self._window, self._size, self._size // 2 + 1, self._bulk)
-        self._done.append(self._analyse(power))
+        self._done.append(self._analyse(self._bank.powers(signal, self._bulk)))
         return len(self._done[-1])
 
     def finish(self) -> Array:
-        width = len(self._window)
-        covered = width - self._step if len(self._done) > 1 else 0
+        covered = self._width - self._step if len(self._done) > 1 else 0
         if len(self._pending) > covered:
-            self._frame(np.pad(self._pending, (0, width - len(self._pending))))
+            self._frame(np.pad(self._pending, (0, self._width - len(self._pending))))
         return np.concatenate(self._done)

@@ -4,9 +4,11 @@ A voice's harmonics glide, so the fine structure of its spectrum is new every te
 tones hold theirs. Dense music holds less, but unlike speech it has no dips between syllables.
 """
 
+from functools import cache
+
 import numpy as np
 
-from sv_tools.acoustic.fourier import frame_spectra
+from sv_tools.acoustic.fourier import FilterBank
 from sv_tools.arrays import Array, Arrays, blocks, joined, runs
 
 FRAME_SECONDS = 0.064
@@ -42,15 +44,23 @@ def _held(fine: Array, squares: Array, lags: tuple[int, ...]) -> Array:
     return np.asarray(_window_means(products) / squares)
 
 
+@cache
+def _filter_bank(rate: int) -> FilterBank:
+    """A band for each bin, tilted so that hum does not outweigh the voice."""
+    width = round(rate * FRAME_SECONDS)
+    bins = np.arange(width // 2 + 1)[_BINS]
+    bins = bins[: len(bins) // _GROUP * _GROUP]
+    weights = np.zeros((len(bins), width // 2 + 1))
+    weights[np.arange(len(bins)), bins] = np.square(bins / 100)
+    return FilterBank(weights, np.hanning(width), width, width)
+
+
 class MusicDetector:
     """Takes a recording's samples in blocks of any size."""
 
     def __init__(self, rate: int, bulk: bool = False) -> None:
-        self._width, self._bulk = round(rate * FRAME_SECONDS), bulk
-        self._window = np.hanning(self._width).astype(np.float32)
-        bins = np.arange(self._width // 2 + 1)[_BINS]
-        self._bins = bins[: len(bins) // _GROUP * _GROUP]
-        self._tilt = np.square(self._bins / 100, dtype=np.float32)  # or hum would outweigh the voice
+        self._bank, self._bulk = _filter_bank(rate), bulk
+        self._width = self._bank.size
         self._pending: Array = np.zeros(0, np.float32)
         self._measured: list[Arrays] = []
 
@@ -62,11 +72,8 @@ class MusicDetector:
             self._measured.append(self._measure(signal[part]))
 
     def _measure(self, signal: Array) -> Arrays:
-        spectra = frame_spectra(
-            signal, self._width, self._window, self._width, self._bins[-1] + 1, self._bulk
-        )
-        power = np.multiply(spectra.T[self._bins[0] :], self._tilt[:, None], order="C")  # bins × frames
-        groups = np.sqrt(np.sqrt(power)).reshape(-1, _GROUP, len(spectra))
+        power = self._bank.powers(signal, self._bulk)  # bins × frames
+        groups = np.sqrt(np.sqrt(power)).reshape(-1, _GROUP, power.shape[1])
         groups -= groups.sum(axis=1, keepdims=True) / _GROUP
         energy = power.sum(axis=0) + 1
         # A tone or two lie in a few bins. Most frames of speech spread too evenly to need sorting.
@@ -74,7 +81,7 @@ class MusicDetector:
         strongest = np.sort(power.T[is_tone], axis=1)[:, -_TONE_BINS:]
         is_tone[is_tone] = strongest.sum(axis=1) > _TONE_SHARE * energy[is_tone]
         return {
-            "fine structure": np.ascontiguousarray(groups.reshape(-1, len(spectra)).T),
+            "fine structure": np.ascontiguousarray(groups.reshape(power.shape).T),
             "log energy": np.log(energy),
             "is tone": is_tone,
         }

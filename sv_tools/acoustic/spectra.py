@@ -1,122 +1,161 @@
-"""Power spectra of overlapping frames, in bulk.
+"""The power of overlapping frames in frequency bands, in bulk.
 
-Cutting, windowing, a library FFT and squaring are four passes, and most of a front end's time. Here each
-vector instruction carries one step of several frames' transforms, from window to power, in half that time.
-It costs numba's start-up, so small jobs use numpy instead.
+Cutting, windowing, a library FFT, squaring and filtering are five passes, and most of a front end's time.
+Here each vector instruction carries one step of several frames' transforms, from window to band, in under
+half that time. It costs numba's start-up, so small jobs use numpy instead.
+
+Even and odd samples are the two parts of a complex transform of half the length. Each of its points lies in
+`work` as the real parts of _LANES frames, and then their imaginary parts. Unsigned indices spare numba its
+check for negative ones.
 """
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from sv_tools.arrays import Array
 from sv_tools.jit import compiled
 
-_LANES = 136  # not a power of two, whose rows would collide in the cache
+_LANES = np.uint64(136)  # not a power of two, whose rows would collide in the cache
+_POINT = 2 * int(_LANES)
 _NEAR = 16  # points that fit the fastest cache
 
 
+class _Plan(NamedTuple):
+    """For a transform of N real samples, as N / 2 complex points."""
+
+    places: Array  # (N,): each sample's place in `work`, in bit-reversed order
+    pairs: Array  # (butterflies,): first places for a stage of radix 2, where N / 2 is no power of four
+    quads: Array  # (butterflies, 4): the places of each butterfly of radix 4
+    twiddles: Array  # (butterflies, 6): cos and sin for its second, third and fourth point
+    cosines: Array  # (N / 2 + 1,): of 2πk / N
+    sines: Array
+
+
 @compiled
-def _power(
-    signal: Array,
-    step: int,
-    window: Array,
-    reversal: Array,
-    butterflies: Array,
-    cosines: Array,
-    sines: Array,
-    columns: Array,
-    work: Array,
-    out: Array,
+def _transpose(signal: Array, start: int, columns: Array) -> None:
+    """Fill `columns` (step, lanes and a few) from `start` on, so that one sample of all frames is a row."""
+    step, last = np.uint64(len(columns)), np.uint64(len(signal) - 1)
+    for column in range(0, columns.shape[1], 4):
+        first = np.uint64(start + column * len(columns))
+        for sample in range(step):
+            for offset in range(np.uint64(4)):
+                value = signal[min(first + offset * step + sample, last)]
+                columns[sample, np.uint64(column) + offset] = value
+
+
+@compiled
+def _transform(columns: Array, window: Array, plan: _Plan, work: Array) -> None:
+    for at in range(len(plan.places)):
+        place = plan.places[at]
+        if at < len(window):
+            row, later, weight = np.uint64(at % len(columns)), np.uint64(at // len(columns)), window[at]
+            for lane in range(_LANES):
+                work[place + lane] = columns[row, later + lane] * weight
+        else:
+            for lane in range(_LANES):
+                work[place + lane] = 0
+    for a in plan.pairs:
+        b = a + np.uint64(_POINT)
+        for lane in range(np.uint64(_POINT)):
+            work[a + lane], work[b + lane] = work[a + lane] + work[b + lane], work[a + lane] - work[b + lane]
+    quads, twiddles = plan.quads, plan.twiddles
+    for at in range(len(quads)):
+        a, b, c, d = quads[at, 0], quads[at, 1], quads[at, 2], quads[at, 3]
+        b_cos, b_sin, c_cos, c_sin = twiddles[at, 0], twiddles[at, 1], twiddles[at, 2], twiddles[at, 3]
+        d_cos, d_sin = twiddles[at, 4], twiddles[at, 5]
+        for real in range(_LANES):
+            imaginary = real + _LANES
+            a_re, a_im = work[a + real], work[a + imaginary]
+            b_re, b_im = work[b + real], work[b + imaginary]
+            c_re, c_im = work[c + real], work[c + imaginary]
+            d_re, d_im = work[d + real], work[d + imaginary]
+            b_re, b_im = b_re * b_cos + b_im * b_sin, b_im * b_cos - b_re * b_sin
+            c_re, c_im = c_re * c_cos + c_im * c_sin, c_im * c_cos - c_re * c_sin
+            d_re, d_im = d_re * d_cos + d_im * d_sin, d_im * d_cos - d_re * d_sin
+            a_re, a_im, b_re, b_im = a_re + b_re, a_im + b_im, a_re - b_re, a_im - b_im
+            c_re, c_im, d_re, d_im = c_re + d_re, c_im + d_im, c_re - d_re, c_im - d_im
+            work[a + real], work[a + imaginary] = a_re + c_re, a_im + c_im
+            work[b + real], work[b + imaginary] = b_re + d_im, b_im - d_re
+            work[c + real], work[c + imaginary] = a_re - c_re, a_im - c_im
+            work[d + real], work[d + imaginary] = b_re - d_im, b_im + d_re
+
+
+@compiled
+def _add_to_bands(
+    work: Array, plan: _Plan, bins: Array, bands: Array, weights: Array, powers: Array, first_frame: int
 ) -> None:
-    """Even and odd samples are the two parts of a complex transform of half the length.
-
-    A point of `work` is its real lanes, then its imaginary ones. `columns` (step, lanes and a few) takes the
-    signal a column a step, so that one sample of all frames lies in a row. Unsigned indices spare numba its
-    check for negative ones.
-    """
-    half, count, imaginary = len(reversal), out.shape[1], np.uint64(_LANES)
-    for first in range(0, count, _LANES):
-        lanes = np.uint64(min(_LANES, count - first))
-        for column in range(columns.shape[1]):
-            start = (first + column) * step
-            length: int = max(min(step, len(signal) - start), 0)
-            for sample in range(np.uint64(length)):
-                columns[sample, np.uint64(column)] = signal[np.uint64(start) + sample]
-        for at in range(2 * half):
-            place = np.uint64((2 * reversal[at >> 1] + (at & 1)) * _LANES)
-            if at < len(window):
-                row, later, weight = np.uint64(at % step), np.uint64(at // step), window[at]
-                for lane in range(lanes):
-                    work[place + lane] = columns[row, later + lane] * weight
-            else:
-                for lane in range(lanes):
-                    work[place + lane] = 0
-        for number in range(len(butterflies)):
-            a, b, turn = butterflies[number, 0], butterflies[number, 1], butterflies[number, 2]
-            cosine, sine = cosines[turn], sines[turn]
-            for lane in range(lanes):
-                x, y = work[a + lane], work[a + imaginary + lane]
-                u, v = work[b + lane], work[b + imaginary + lane]
-                u, v = u * cosine + v * sine, v * cosine - u * sine
-                work[a + lane], work[a + imaginary + lane] = x + u, y + v
-                work[b + lane], work[b + imaginary + lane] = x - u, y - v
-        for k in range(len(out)):
-            a, b = np.uint64(2 * _LANES * (k % half)), np.uint64(2 * _LANES * ((half - k) % half))
-            cosine, sine = cosines[k], sines[k]
-            for lane in range(lanes):
-                x, y = work[a + lane], work[a + imaginary + lane]
-                u, v = work[b + lane], work[b + imaginary + lane]
+    """Bin k of the real transform comes from the complex points k and N / 2 − k. Its power is kept in `work`,
+    behind the last point."""
+    half, first = len(plan.places) // 2, np.uint64(first_frame)
+    power = np.uint64(half * _POINT)
+    for entry in range(len(bins)):
+        k = bins[entry]
+        if entry == 0 or k != bins[entry - 1]:
+            a, b = np.uint64(_POINT * (k & (half - 1))), np.uint64(_POINT * ((half - k) & (half - 1)))
+            cosine, sine = plan.cosines[k], plan.sines[k]
+            for lane in range(_LANES):
+                x, y = work[a + lane], work[a + _LANES + lane]
+                u, v = work[b + lane], work[b + _LANES + lane]
                 real = x + u + (y + v) * cosine + (u - x) * sine
-                other = y - v + (u - x) * cosine - (y + v) * sine
-                out[k, np.uint64(first) + lane] = (real * real + other * other) * np.float32(0.25)
-
-
-def _butterflies(half: int) -> Array:
-    """Rows of two points' places in `work` and their angle's number. The early stages are done for each run
-    of neighbouring points, and the late ones for each set of distant points, while those are in the cache."""
-    spans = [1 << stage for stage in range(half.bit_length() - 1)]
-    pairs = [(point, span) for span in spans for point in range(half) if not point & span]
-    pairs.sort(key=lambda pair: (0, pair[0] // _NEAR) if pair[1] < _NEAR else (1, pair[0] % _NEAR))
-    return np.array(
-        [
-            (2 * _LANES * point, 2 * _LANES * (point + span), point % span * half // span)
-            for point, span in pairs
-        ],
-        np.uint64,
-    )
+                imaginary = y - v + (u - x) * cosine - (y + v) * sine
+                work[power + lane] = real * real + imaginary * imaginary
+        band, weight = np.uint64(bands[entry]), weights[entry] * np.float32(0.25)
+        for lane in range(_LANES):
+            powers[band, first + lane] += weight * work[power + lane]
 
 
 @cache
-def _tables(size: int) -> tuple[Array, Array, Array, Array]:
-    """The bit-reversed order of size / 2 points, their butterflies, and cos and sin of 2πk / size for k up to
-    size / 2."""
-    reversal = np.zeros(1, np.int64)
-    while len(reversal) < size // 2:
+def _plan(size: int) -> _Plan:
+    half, reversal = size // 2, np.zeros(1, np.int64)
+    while len(reversal) < half:
         reversal = np.concatenate([2 * reversal, 2 * reversal + 1])
-    angles = 2 * np.pi * np.arange(size // 2 + 1) / size
-    return (
-        reversal,
-        _butterflies(size // 2),
-        np.cos(angles).astype(np.float32),
-        np.sin(angles).astype(np.float32),
+    stages = half.bit_length() - 1
+    butterflies = [
+        (point, 1 << stage)
+        for stage in range(stages % 2, stages, 2)
+        for point in range(half)
+        if not point & (3 << stage)
+    ]
+    # The early stages are done for each run of neighbouring points, and the late ones for each set of distant
+    # points, while those are in the cache.
+    near = _NEAR >> stages % 2
+    butterflies.sort(key=lambda quad: (0, quad[0] // near) if quad[1] < near else (1, quad[0] % near))
+    points, spans = np.array(butterflies).T[:, :, None]
+    turns = 2 * np.pi * (points % spans) / (4 * spans) * [2, 1, 3]
+    angles = 2 * np.pi * np.arange(half + 1) / size
+    return _Plan(
+        places=(reversal[:, None] * _POINT + [0, int(_LANES)]).ravel().astype(np.uint64),
+        pairs=(np.arange(0, half if stages % 2 else 0, 2) * _POINT).astype(np.uint64),
+        quads=((points + spans * np.arange(4)) * _POINT).astype(np.uint64),
+        twiddles=np.stack([np.cos(turns), np.sin(turns)], axis=-1).reshape(-1, 6).astype(np.float32),
+        cosines=np.cos(angles).astype(np.float32),
+        sines=np.sin(angles).astype(np.float32),
     )
 
 
 def _aligned(length: int) -> Array:
     """An empty array that begins on a cache line. Vectors that straddle two take half as long again."""
     spare = np.empty(length + 16, np.float32)
-    return spare[-spare.ctypes.data % 64 // 4 :][:length]
+    return spare[-spare.__array_interface__["data"][0] % 64 // 4 :][:length]
 
 
-def power_spectra(signal: Array, step: int, window: Array, size: int, bins: int) -> Array:
-    """(frames, bins): the lowest bins of |rfft(frame × window, size)|² for each whole frame of a signal
-    (samples,).
+def band_powers(
+    signal: Array, step: int, window: Array, size: int, bins: Array, bands: Array, weights: Array, count: int
+) -> Array:
+    """(count, frames): for each band, Σ weight × |rfft(frame × window, size)[bin]|² over its entries.
 
-    Frames are as long as the window, and `step` samples apart. `size` is a power of two.
+    `bins`, `bands` and `weights` are (entries,), in the order of the bins. Frames of the signal (samples,)
+    are as long as the window, and `step` samples apart. `size` is a power of two, from 8.
     """
-    frames = max((len(signal) - len(window)) // step + 1, 0)
-    power = _aligned(bins * frames).reshape(bins, frames)
-    columns = np.empty((step, _LANES + (len(window) - 1) // step), np.float32)
-    _power(signal, step, window, *_tables(size), columns, _aligned(size * _LANES), power)
-    return power.T
+    frames, lanes, plan = (len(signal) - len(window)) // step + 1, int(_LANES), _plan(size)
+    powers = _aligned(count * lanes * -(-frames // lanes)).reshape(count, -1)
+    powers[:] = 0
+    columns = np.empty((step, lanes + 4 * -(-((len(window) - 1) // step) // 4)), np.float32)
+    work = _aligned((size + 1) * lanes)
+    for first in range(0, frames, lanes):
+        _transpose(signal, first * step, columns)
+        _transform(columns, window, plan, work)
+        _add_to_bands(work, plan, bins, bands, weights, powers, first)
+    return powers[:, :frames]
