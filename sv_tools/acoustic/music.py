@@ -27,8 +27,8 @@ _MARGIN = 6  # frames
 
 
 def _window_means(values: Array) -> Array:
-    sums = np.convolve(values, np.ones(_WINDOW))[_WINDOW // 2 :][: len(values)]
-    return np.asarray(sums / _WINDOW)
+    sums = np.concatenate([np.zeros(_WINDOW // 2 + 1), values, np.zeros(_WINDOW // 2)]).cumsum()
+    return np.asarray((sums[_WINDOW:] - sums[:-_WINDOW]) / _WINDOW)
 
 
 def _widened(flags: Array, margin: int) -> Array:
