@@ -14,7 +14,7 @@ _BLOCK = 1024
 _NEGLIGIBLE = -30.0  # log posteriors are cut here, since denormal numbers are slow
 _MIN_FRAMES = 5.0  # a Gaussian with less keeps its mean and variance
 _FRAMES_A_GAUSSIAN = 300
-_PASSES, _FINAL_PASSES = 3, 4
+_PASSES, _FINAL_PASSES = 4, 6
 
 
 def with_squares(frames: Array) -> Array:

@@ -1,8 +1,9 @@
 """Protocols and splits.
 
 A split is a folder of tables: `background` (side speaker), `side2LABEL` for the background's labels,
-`enroll` (model side...), `trials`, and `under-test` (side speaker). A data directory also serves as a
-split, for fitting alone: all its sides are the background.
+`enroll` (model side...), `trials`, and `under-test` (side speaker). It may have a `shared-background`, the
+part of its background that other splits have too. A data directory also serves as a split, for fitting alone:
+all its sides are the background.
 """
 
 from collections.abc import Sequence
@@ -102,6 +103,12 @@ class Split:
         return (
             self._data.speakers if self._data else tables.read_map(self.file("background"), "side", "speaker")
         )
+
+    @property
+    def shared_background(self) -> dict[str, str]:
+        """For a model that needs few speakers, and that is dear to apply to every side for every split."""
+        path = self.path / "shared-background"
+        return tables.read_map(path, "side", "speaker") if path.exists() else self.background
 
     def labels(self, label: str) -> dict[str, str]:
         if self._data:

@@ -102,7 +102,7 @@ class Steps:
         parts, names = {}, list(names)
         if (folder / "utt2spk").exists():
             (parts["sides"],) = self.side_structure(folder).values()
-            if "background" in names:  # the data directory serves as a split
+            if any("background" in name.split("|") for name in names):  # the data directory serves as a split
                 names += ["utt2spk", "spk2gender"]
         for choices in names:
             found = next((paths for name in choices.split("|") if (paths := _matches(folder, name))), [])

@@ -22,13 +22,13 @@ class TrainGmm(Stage):
     seed: int = option(0, "Seed for splitting Gaussians.", low=0)
 
     def files_read(self) -> tuple[str, ...]:
-        return ("background", *FEATURE_FILES)
+        return ("shared-background|background", *FEATURE_FILES)
 
     def run(self, run: Run) -> Output:
         from sv_tools.formats.features import read_features
         from sv_tools.formats.splits import Split
         from sv_tools.stages.common.mixtures import mixtures_output, trained_mixture
 
-        background = Split(run["split"]).background
+        background = Split(run["split"]).shared_background
         gmm = trained_mixture(read_features(run["features"]), list(background), self.gaussians, self.seed)
         return mixtures_output({"background": gmm}, background.values())

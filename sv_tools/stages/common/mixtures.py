@@ -30,7 +30,7 @@ def speech_sample(
             f"The background sides {some(missing)} have no features. Use the data that the split was made "
             "from."
         )
-    chosen = features.content_order([index[side] for side in sides])[: max(frames // 300, 1)]
+    chosen = features.content_order([index[side] for side in sides])[: max(frames // 200, 1)]
     share, sample = frames // len(chosen), []
     for number in chosen:
         speech = features.read(number).speech_frames()

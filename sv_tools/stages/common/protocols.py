@@ -23,6 +23,7 @@ from sv_tools.stages.step import Steps
 
 log = logging.getLogger(__name__)
 
+_LEAST_SHARED_SPEAKERS = 40
 # Folds (None in a fixed evaluation), enrolments and trials.
 Parts = tuple[dict[str, int] | None, pl.DataFrame, pl.DataFrame]
 
@@ -194,6 +195,15 @@ def _splits(
         yield DEPLOYED, population, enrolments.clear(), trials.clear(), sides.clear()
 
 
+def _shared_background(background: pl.DataFrame, fold: int, folds: Mapping[str, int]) -> pl.DataFrame | None:
+    """The other half of the folds, if it has enough speakers for a mixture. Two mixtures then serve all
+    folds, and none has seen the speakers that it is tested on."""
+    numbers = sorted(set(folds.values()))
+    middle = numbers[len(numbers) // 2]
+    shared = background.filter((pl.col("fold") < middle) != (fold < middle))
+    return shared if shared["speaker"].n_unique() >= _LEAST_SHARED_SPEAKERS else None
+
+
 def check_request(options: MakeProtocol, data: DataDir) -> None:
     """Refuse at once what no reading of the speech could put right."""
     defaults = MakeProtocol()
@@ -261,7 +271,14 @@ def protocol_output(options: MakeProtocol, data: DataDir, sketches: Mapping[str,
         options, data, (folds, enrolments, trials)
     ):
         files = {"enroll": enrolments_text(enrolled), "trials": trials_text(split_trials)}
-        for file, table in [("background", background), ("under-test", tested)]:
+        lists = {"background": background, "under-test": tested}
+        if (
+            folds
+            and tested.height
+            and (shared := _shared_background(background, tested["fold"][0], folds)) is not None
+        ):
+            lists["shared-background"] = shared
+        for file, table in lists.items():
             files[file] = tables.table_text(table.select("side", "speaker").iter_rows())
         members = set(background["side"])
         for name_of_file, lines in label_lines.items():
