@@ -16,6 +16,12 @@ def blocks(length: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
+def aligned_empty(length: int) -> Array:
+    """Single precision, from the start of a cache line. Vectors that straddle two take half as long again."""
+    spare = np.empty(length + 16, np.float32)
+    return spare[-spare.__array_interface__["data"][0] % 64 // 4 :][:length]
+
+
 def summed(parts: Sequence[Arrays]) -> Arrays:
     return {name: np.sum([part[name] for part in parts], axis=0) for name in parts[0]}
 

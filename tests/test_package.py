@@ -98,3 +98,18 @@ def test_damage_to_a_folder_without_hashes_gives_no_crash_and_no_nan(pattern, tm
         path.write_bytes(path.read_bytes()[:-4] + b"\xff" * 4)  # −1, or NaN
     files = [tmp_path / "test.flac", tmp_path / "test.ctm"]
     assert "damaged" in refused("verify", tmp_path / "system", "enrolled", *files)
+
+
+def test_compiled_loops_come_from_the_cache_without_loading_the_compiler(tmp_path):
+    program = """
+import sys, numpy
+from sv_tools.backend.sparse_products import mirror
+mirror(square := numpy.tril(numpy.ones((3, 3), numpy.float32)), 0, 3)
+print(square.sum(), len(mirror.stats.cache_hits), "numba.np.arraymath" in sys.modules)
+mirror(square := numpy.tril(numpy.ones((2, 2))), 0, 2)  # other types are still compiled after a hit
+print(square.sum())
+"""
+    env = ENV | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    first = shell(sys.executable, "-c", program.rpartition("mirror(")[0], env=env)
+    assert first.split() == ["9.0", "0", "True"]
+    assert shell(sys.executable, "-c", program, env=env).split() == ["9.0", "1", "False", "4.0"]

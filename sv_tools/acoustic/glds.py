@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sv_tools.arrays import Array, blocks
+from sv_tools.arrays import Array, aligned_empty, blocks
 from sv_tools.jit import compiled
 
-_BLOCK = 1000  # frames; with a power of two, rows would collide in the cache
+_BLOCK = 2096  # frames; with a power of two, rows would collide in the cache
+_LANES = 16  # numbers in a cache line
 
 
 def monomial_count(dimension: int, degree: int) -> int:
@@ -18,33 +19,33 @@ def monomial_count(dimension: int, degree: int) -> int:
     return math.comb(dimension + degree, degree)
 
 
-class _Halves(NamedTuple):
-    """The factors before and after a monomial's middle factor j, ordered so that j takes a slice of each."""
+class _Layout(NamedTuple):
+    """Monomials as a table. A row is a part times a middle factor, and the columns are other parts."""
 
-    before: Array  # (products, factors)
-    after: Array  # (products, factors)
-    before_stops: Array  # for each j: before[:stop] has no factor above j
-    after_starts: Array  # for each j: after[start:] has no factor below j
+    rows: Array  # (rows, 4): the part, the middle factor, and the first and last-plus-one column
+    places: Array  # (monomials,): each one's place in the table, (rows, parts), when that is flattened
+    before: Array  # (parts, factors): the first parts, which may come before a middle factor
+    after: Array  # (parts, factors): the other parts, which may come after it
 
 
 @cache
-def _halves(size: int, degree: int) -> _Halves:
+def _layout(size: int, degree: int) -> _Layout:
+    """Each middle factor j takes a slice of the parts before it, and one of those after it. The shorter gives
+    the rows, since rows must be multiplied out and columns are ready."""
     before = list(itertools.combinations_with_replacement(range(size), (degree - 1) // 2))
     before.sort(key=lambda factors: factors[::-1])
     after = list(itertools.combinations_with_replacement(range(size), degree // 2))
-    return _Halves(
-        before=np.array(before, dtype=int),
-        after=np.array(after, dtype=int),
-        before_stops=np.array([sum(max(factors, default=0) <= j for factors in before) for j in range(size)]),
-        after_starts=np.array(
-            [sum(min(factors, default=size) < j for factors in after) for j in range(size)]
-        ),
-    )
-
-
-def _products(z: Array, factors: Array) -> Array:
-    """(products, T): for each row of `factors`, the product of those rows of z."""
-    return z if factors.shape[1] == 1 else np.ascontiguousarray(z[factors].prod(axis=1))
+    width = len(before) + len(after)
+    rows: list[tuple[int, int, int, int]] = []
+    places = []
+    for j in range(size):
+        lower = range(sum(max(factors, default=0) <= j for factors in before))
+        upper = range(width - sum(min(factors, default=size) >= j for factors in after), width)
+        parts, columns = sorted([lower, upper], key=len)
+        table = np.add.outer((len(rows) + np.arange(len(parts))) * width, columns)
+        places.append((table if parts is lower else table.T).ravel())
+        rows += [(part, j, columns.start, columns.stop) for part in parts]
+    return _Layout(np.array(rows), np.concatenate(places), np.array(before, int), np.array(after, int))
 
 
 @compiled
@@ -77,24 +78,22 @@ def _tile(left: Array, right: Array, first: int, sums: Array) -> None:
 
 
 @compiled
-def _add_monomials(before: Array, z: Array, after: Array, stops: Array, starts: Array, total: Array) -> None:
-    """For each middle factor j in turn, add (before[: stops[j]] × z[j]) @ after[starts[j] :].T to `total`."""
+def _add_monomials(z: Array, parts: Array, rows: Array, table: Array) -> None:
+    """For each row (part, j, first, stop), add (parts[part] × z[j]) @ parts[first:stop].T to that row and
+    those columns of `table`. A few columns beyond them may change too."""
     left, sums = np.zeros((3, z.shape[1]), np.float32), np.zeros((3, 4), np.float32)
-    done = 0
-    for middle in range(len(z)):
-        width = len(after) - starts[middle]
-        for first_row in range(0, stops[middle], 3):
-            rows = min(3, stops[middle] - first_row)
-            for row in range(rows):
-                product, factors, middle_factor = left[row], before[first_row + row], z[middle]
-                for t in range(len(product)):
-                    product[t] = factors[t] * middle_factor[t]
-            for first_column in range(0, width, 4):
-                _tile(left, after, starts[middle] + first_column, sums)
-                for row in range(rows):
-                    for column in range(min(4, width - first_column)):
-                        total[done + (first_row + row) * width + first_column + column] += sums[row, column]
-        done += stops[middle] * width
+    for top in range(0, len(rows), 3):
+        height, first, stop = min(3, len(rows) - top), len(parts), 0
+        for row in range(height):
+            product, part, middle = left[row], parts[rows[top + row, 0]], z[rows[top + row, 1]]
+            first, stop = min(first, rows[top + row, 2]), max(stop, rows[top + row, 3])
+            for t in range(len(product)):
+                product[t] = part[t] * middle[t]
+        for corner in range(first, stop, 4):
+            _tile(left, parts, corner, sums)
+            for row in range(height):
+                for column in range(min(4, stop - corner)):
+                    table[top + row, corner + column] += sums[row, column]
 
 
 def mean_monomials(frames: Array, degree: int) -> Array:
@@ -103,11 +102,14 @@ def mean_monomials(frames: Array, degree: int) -> Array:
     With z = [1, x], a monomial is a product of `degree` entries of z in rising order. All those with
     middle factor j are one matrix product over time, so no frame is ever expanded.
     """
-    halves = _halves(frames.shape[1] + 1, degree)
-    total = np.zeros(monomial_count(frames.shape[1], degree))
+    layout = _layout(frames.shape[1] + 1, degree)
+    table = np.zeros((len(layout.rows), len(layout.before) + len(layout.after)))
     for part in blocks(len(frames), _BLOCK):
-        z = np.ones((frames.shape[1] + 1, part.stop - part.start), np.float32)
-        z[1:] = frames[part].T
-        before, after = _products(z, halves.before), _products(z, halves.after)
-        _add_monomials(before, z, after, halves.before_stops, halves.after_starts, total)
-    return (total / max(len(frames), 1)).astype(np.float32)
+        block = frames[part]
+        z = np.zeros((frames.shape[1] + 1, -(-len(block) // _LANES) * _LANES), np.float32)
+        z[0, : len(block)], z[1:, : len(block)] = 1, block.T  # the frames of zeros after them add nothing
+        parts = aligned_empty(table.shape[1] * z.shape[1]).reshape(-1, z.shape[1])
+        np.prod(z[layout.before], axis=1, out=parts[: len(layout.before)])
+        np.prod(z[layout.after], axis=1, out=parts[len(layout.before) :])
+        _add_monomials(z, parts, layout.rows, table)
+    return np.asarray(table.ravel()[layout.places] / max(len(frames), 1), np.float32)

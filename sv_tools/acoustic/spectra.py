@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sv_tools.arrays import Array
+from sv_tools.arrays import Array, aligned_empty
 from sv_tools.jit import compiled
 
 _LANES = np.uint64(136)  # not a power of two, whose rows would collide in the cache
@@ -135,12 +135,6 @@ def _plan(size: int) -> _Plan:
     )
 
 
-def _aligned(length: int) -> Array:
-    """An empty array that begins on a cache line. Vectors that straddle two take half as long again."""
-    spare = np.empty(length + 16, np.float32)
-    return spare[-spare.__array_interface__["data"][0] % 64 // 4 :][:length]
-
-
 def band_powers(
     signal: Array, step: int, window: Array, size: int, bins: Array, bands: Array, weights: Array, count: int
 ) -> Array:
@@ -150,10 +144,10 @@ def band_powers(
     are as long as the window, and `step` samples apart. `size` is a power of two, from 8.
     """
     frames, lanes, plan = (len(signal) - len(window)) // step + 1, int(_LANES), _plan(size)
-    powers = _aligned(count * lanes * -(-frames // lanes)).reshape(count, -1)
+    powers = aligned_empty(count * lanes * -(-frames // lanes)).reshape(count, -1)
     powers[:] = 0
     columns = np.empty((step, lanes + 4 * -(-((len(window) - 1) // step) // 4)), np.float32)
-    work = _aligned((size + 1) * lanes)
+    work = aligned_empty((size + 1) * lanes)
     for first in range(0, frames, lanes):
         _transpose(signal, first * step, columns)
         _transform(columns, window, plan, work)

@@ -3,17 +3,20 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sv_tools.acoustic.features import SideFeatures
 from sv_tools.arrays import Array, Arrays, digest, joined
-from sv_tools.backend.vectors import Vectors
 from sv_tools.errors import InputError, each_checked, some
 from sv_tools.formats import dense
 from sv_tools.formats.features import FeatureSet
 from sv_tools.stages.common.checks import warn_empty
 from sv_tools.stages.contract import Chain, Output, Run, Shard, Sharded
+
+if TYPE_CHECKING:
+    from sv_tools.backend.vectors import Vectors
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,9 @@ class SideVector:
         mean = np.mean(heard, axis=0)
         return cls({"vectors": mean}, 1.0, digest(mean.tobytes()))
 
-    def as_row(self, side: str, dimension: int) -> Vectors:
+    def as_row(self, side: str, dimension: int) -> "Vectors":
+        from sv_tools.backend.vectors import Vectors  # which loads scipy
+
         vector = self.vectors.get("vectors", np.zeros(dimension, np.float32))
         return Vectors([side], vector[None], np.array([self.amount]), np.array([self.digest]))
 
