@@ -1,8 +1,8 @@
 """Every command and the Python API, on one corpus. usage: python -m benchmarks.commands [DATA [TIMES]]
 
 DATA has audio, text and side2channel, with no segments; by default it is a small SYNTHETIC corpus. TIMES
-repeats it under new ids, which serves for timing only. Left out: the job runners, which every recipe times,
-and word-decode, whose time is its model's.
+repeats it under new ids, which serves for timing only. Left out: the job runners, which every recipe times;
+word-decode, which benchmarks.recognition times; and extract-embeddings, which benchmarks.neural does.
 """
 
 import os
@@ -34,6 +34,7 @@ read-vectors supervectors/vectors.scp imported
 weight SPLIT glds weighted
 train-nap SPLIT weighted nap
 trim-nap --corank=2 nap trimmed
+train-subspace SPLIT nap stressed
 apply-transform nap glds applied
 copy-vectors nap ark:/dev/null
 train-svm SPLIT nap models
@@ -48,9 +49,22 @@ fuse --fusion=fusion svm.txt mean.txt fused.txt
 eval-det SPLIT/trials svm.txt mean.txt
 report SPLIT svm.txt mean.txt report
 prepare-data --file-sessions manifest.csv prepared
-make-audit-data protocol data data audit
+subset-data --speakers trained.list data train
+subset-data --speakers trained.list --without data test
+combine-data train test combined
+make-evaluation-data --train train --test test joined
+anonymise-data data anonymised
+make-audit-data protocol data anonymised attackers
 degrade-data --conditions=gsm data degraded
 init copy
+"""
+_ARRAYS = """
+import numpy as np, sv_tools
+X = np.load("vectors.npz")["vectors"]
+speakers = np.arange(len(X)) // 4
+models = sv_tools.SpeakerSVM(nap=sv_tools.NAP(centre=True, unit_length=True)).fit(X, speakers)
+scores, y = models.decision_function(X).ravel(), (speakers[:, None] == models.classes_).ravel()
+print(sv_tools.cllr(y, sv_tools.Calibrator().fit(scores, y).decision_function(scores)))
 """
 _API = "import sv_tools, sys; sv_tools.Verifier('system').{}('claimed', sys.argv[1]{})"
 
@@ -73,6 +87,18 @@ def timed(*words: object) -> None:
     print(f"{words[0]}: {sv(*words)}", flush=True)
 
 
+def recipes() -> None:
+    sets = ["--train=train", "--test=test", "--exp=fixed", "--systems=glds"]
+    print("evaluate:", run(ROOT / "recipes/evaluate/run.sh", *sets), flush=True)
+    timed("divide-scores", "fixed/data", "fixed")
+    versions = ["--original=data", "--anonymised=anonymised", "--exp=audit", "--folds=3", "--sizes=1"]
+    print("audit:", run(ROOT / "recipes/audit/run.sh", *versions, "--systems=glds"), flush=True)
+    timed("report-audit", "audit")
+    timed("export-tables", "audit", "tables")
+    sv("copy-vectors", "weighted", "vectors.npz")
+    print("NAP, SpeakerSVM and Calibrator:", run(PEER[0], "-c", _ARRAYS), flush=True)
+
+
 def casework(speaker: str, times: int, first: str, second: str) -> None:
     recipe = ["--data=data", "--exp=case", "--systems=glds word-llr", "--folds=3", "--sizes=1", "--deploy"]
     left_out = " ".join(f"{n}-{speaker}" for n in range(times))
@@ -82,6 +108,9 @@ def casework(speaker: str, times: int, first: str, second: str) -> None:
     timed("enroll", "system", "claimed", first)
     for command in ("verify", "explain"):
         timed(command, "system", "claimed", second)
+    timed("compare", "--html=case.html", "system", first, second)
+    timed("search", "system", second)
+    timed("list-speakers", "system")
     for method, more, path in [
         ("enroll", ", replace=True", first),
         ("verify", "", second),
@@ -102,11 +131,15 @@ def main() -> None:
         owners, audio = dict(rows(Path("data/utt2spk"))), dict(rows(Path("data/wav.scp")))
         lines = (f"{side},{owners[side]},{audio[side]}" for side in owners)
         write(Path("manifest.csv"), ["id,speaker,audio", *lines])
+        # A speaker's repeats are the same recordings, so they stay on one side.
+        trained = sorted({speaker.partition("-")[2] for speaker in owners.values()})[::2]
+        write(Path("trained.list"), (f"{n}-{speaker}" for n in range(times) for speaker in trained))
         side = next(iter(owners))
         for line in _STAGES.replace("SPLIT", "protocol/splits/0").replace("FIRST", side).strip().splitlines():
             if "bigrams" in line:
                 sv("count-ngrams", "--orders=2", "clean", "bigrams")
             timed(*line.split())
+        recipes()
         own = [audio[name] for name in owners if owners[name] == owners[side]]
         casework(owners[side].partition("-")[2], times, *own[:2])
 

@@ -44,6 +44,22 @@ def start_up(bench: Bench) -> None:
     row("`--help`", min(sv("--help") for _ in range(5)))
 
 
+def compiling(bench: Bench) -> None:
+    """With an empty cache, less the same work again. The second corpus has enough sides for the bulk FFT."""
+    sv("make-demo-data", "--speakers=8", "--sessions=4", data := bench.work / "few")
+    soundfile.write(silence := bench.work / "second.wav", np.zeros(8000), 8000)
+    generate.write(bench.work / "many/utt2spk", (f"side{n} speaker" for n in range(300)))
+    generate.write(bench.work / "many/wav.scp", (f"side{n} {silence}" for n in range(300)))
+    cache = ["env", f"NUMBA_CACHE_DIR={bench.work / 'cache'}"]
+    systems = ["--systems=word glds phone-tfllr", "--folds=2"]
+    cold, warm = (
+        run(*cache, JACKKNIFE, "--data", data, "--exp", bench.work / name, *systems).cpu
+        + run(*cache, "sv-tools", "extract-mfcc", bench.work / "many", bench.work / name / "mfcc").cpu
+        for name in ("cold", "warm")
+    )
+    row("Compiling, on the first run of word, GLDS and phone systems", Timing(cold - warm))
+
+
 def mfcc(bench: Bench) -> None:
     rate = soundfile.info(rows(bench.wide / "wav.scp")[0][1]).samplerate
     like = (
@@ -247,4 +263,4 @@ def casework(bench: Bench) -> None:
     )
 
 
-ALL = [start_up, mfcc, glds, training, nap, phones, evaluation, recipes, jobs, casework]
+ALL = [start_up, compiling, mfcc, glds, training, nap, phones, evaluation, recipes, jobs, casework]
