@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# ONNX Runtime, which the tests and the neural extra need, has no build for Python 3.15 yet.
+PYTHON ?= $(or $(shell command -v python$$(cat .python-version)),python3)
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 

@@ -17,7 +17,7 @@ from benchmarks.generate import write
 from benchmarks.peers import rows
 from benchmarks.timing import JACKKNIFE, run
 
-Tables = dict[str, list[list[str]]]
+type Tables = dict[str, list[list[str]]]
 _NAMES = "utt2spk segments spk2gender wav.scp text words.ctm embeddings.scp side2session side2channel"
 _PROTOCOL = ("protocol/spk2fold", "protocol/enroll", "protocol/trials")
 _FEW_SPEAKERS, _SHORT_SECONDS = 36, 20

@@ -2,14 +2,14 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Arrays: TypeAlias = dict[str, Array]
-Matrix: TypeAlias = Any  # an Array, or a scipy.sparse.csr_array
+type Array = NDArray[Any]
+type Arrays = dict[str, Array]
+type Matrix = Any  # an Array, or a scipy.sparse.csr_array
 
 
 def blocks(length: int, size: int) -> list[slice]:

@@ -1,10 +1,7 @@
 """The exception that users see, and helpers for its messages."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 _MOST_FAULTS = 1000
 
 
@@ -23,7 +20,7 @@ class InputErrors(InputError):
         super().__init__("\nError: ".join(lines))
 
 
-def each_checked(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def each_checked[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """The function of each item. Faults are raised together, once every item has been tried."""
     faults: list[str] = []
     for item in items:

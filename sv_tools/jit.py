@@ -2,13 +2,11 @@
 
 import contextlib
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.runtime.nrt import rtsys
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class _Cache(FunctionCache):
@@ -21,7 +19,7 @@ class _Cache(FunctionCache):
             return self._load_overload(sig, target_context)
 
 
-def compiled(function: F) -> F:
+def compiled[F: Callable[..., Any]](function: F) -> F:
     # Reordered sums let loops use vector instructions; infinities must keep their meaning.
     options: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy"}
     options["nogil"] = True  # so that a job notices its launcher's end during a long loop

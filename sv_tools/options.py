@@ -7,20 +7,16 @@ import types
 import typing
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from sv_tools.errors import InputError
 
-T = TypeVar("T")
-if typing.TYPE_CHECKING:
-    ParamType = click.ParamType[Any]
-else:
-    ParamType = click.ParamType  # which is generic only in click's later releases
+ParamType = click.ParamType[Any]
 
 
-def option(
+def option[T](
     default: T, text: str, *, low: float | None = None, high: float | None = None, among: Sequence[str] = ()
 ) -> T:
     return dataclasses.field(
@@ -28,12 +24,12 @@ def option(
     )
 
 
-def fields_of(settings: Any) -> dict[str, "dataclasses.Field[Any]"]:
+def fields_of(settings: Any) -> dict[str, dataclasses.Field[Any]]:
     """Option name -> its field."""
     return {field.name.replace("_", "-"): field for field in dataclasses.fields(settings)}
 
 
-def type_of(field: "dataclasses.Field[Any]") -> Any:
+def type_of(field: dataclasses.Field[Any]) -> Any:
     return typing.get_args(field.type)[0] if isinstance(field.type, types.UnionType) else field.type
 
 
@@ -84,7 +80,7 @@ def _plain_type(kind: Any, limits: Mapping[str, Any]) -> ParamType:
     return by_kind[kind]
 
 
-def click_type(field: "dataclasses.Field[Any]") -> ParamType:
+def click_type(field: dataclasses.Field[Any]) -> ParamType:
     plain = _plain_type(type_of(field), field.metadata)
     return _OrAuto(plain) if field.default is None else plain
 
@@ -157,14 +153,14 @@ def as_json(settings: Any) -> dict[str, Any]:
     return values
 
 
-def taken_from(settings: object, parameters: type[T]) -> T:
+def taken_from[T](settings: object, parameters: type[T]) -> T:
     """A numeric package's dataclass, filled from the options of the same names."""
     return parameters(
         **{field.name: getattr(settings, field.name) for field in fields_of(parameters).values()}
     )
 
 
-def from_json(settings: type[T], stored: Mapping[str, Any]) -> T:
+def from_json[T](settings: type[T], stored: Mapping[str, Any]) -> T:
     values = {}
     for field in fields_of(settings).values():
         value = stored.get(field.name, field.default)

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
-from sv_tools.errors import Item, Result
 from sv_tools.runners.array import ALLOCATION_VARIABLES, THREAD_VARIABLES
 
 _MOST_CASE_THREADS = 4
@@ -43,7 +42,7 @@ def case_threads() -> int:
     return min(cores(), _MOST_CASE_THREADS, *_LIMITS)
 
 
-def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def in_threads[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """The function of each item, in order."""
     threads = job_threads()
     if threads == 1:

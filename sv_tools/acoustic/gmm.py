@@ -37,7 +37,7 @@ class Gmm:
     variances: Array  # (C, D)
     sharpness: float = 1.0  # a frame's posteriors are raised to this power, and normalised
 
-    def __getitem__(self, index: int | Array) -> "Gmm":
+    def __getitem__(self, index: int | Array) -> Gmm:
         return Gmm(self.weights[index], self.means[index], self.variances[index])
 
     def arrays(self) -> Arrays:
@@ -84,7 +84,7 @@ class Gmm:
             total += joint @ (expanded[:, : total.shape[1]] * (1 / joint.sum(axis=0))[:, None])
         return total
 
-    def updated(self, statistics: Array, floor: Array) -> "Gmm":
+    def updated(self, statistics: Array, floor: Array) -> Gmm:
         """The maximum-likelihood step of EM: w ∝ n, μ = Σx / n and σ² = max(Σx² / n − μ², floor).
 
         `statistics` is (C, 2D + 1), or a stack of those, and holds [Σx, Σx², n]. `floor` is (D,) or (C, D).
@@ -96,7 +96,7 @@ class Gmm:
         weights = counts[..., 0] + 0.01
         return Gmm(weights / weights.sum(axis=-1, keepdims=True), means, np.maximum(variances, floor))
 
-    def split(self, size: int, rng: np.random.Generator) -> "Gmm":
+    def split(self, size: int, rng: np.random.Generator) -> Gmm:
         """Halve the heaviest Gaussians, to make `size` of them or at most twice as many.
 
         The halves' means are μ ± 0.2 σ, with a random sign in each dimension.

@@ -1,15 +1,13 @@
 """What scikit-learn asks of an estimator, without depending on it."""
 
 import dataclasses
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import click
 import numpy as np
 
 from sv_tools import options
 from sv_tools.api.inputs import ArrayError, labels_of
-
-Stage = TypeVar("Stage")
 
 
 class NotFittedError(ArrayError, AttributeError):
@@ -42,7 +40,7 @@ class Estimator:
                 setattr(self, name, params[key])
         return self
 
-    def _as_stage(self, stage: type[Stage]) -> Stage:
+    def _as_stage[Stage](self, stage: type[Stage]) -> Stage:
         """The stage with these parameters as its options, held to the same limits."""
         params, settings = self.get_params(deep=False), {}
         for field in options.fields_of(stage).values():

@@ -27,7 +27,7 @@ class Evidence:
     test: Array
     sides: Array  # of the enrolment; 1 where not known
 
-    def __getitem__(self, index: Any) -> "Evidence":
+    def __getitem__(self, index: Any) -> Evidence:
         return Evidence(*(values[index] for values in vars(self).values()))
 
     def quantities(self) -> Array:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _PANEL = 256  # rows
 
 
-def coarse_gram(vectors: "Vectors") -> tuple[Array, float]:
+def coarse_gram(vectors: Vectors) -> tuple[Array, float]:
     """Whole numbers (n, n) and a unit, whose product is the kernel. No k(x, y) exceeds the largest k(x, x),
     which sets the unit."""
     count, correction = len(vectors.ids), vectors.correction

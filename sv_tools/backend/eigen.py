@@ -11,7 +11,7 @@ import numpy as np
 
 from sv_tools.arrays import Array
 
-Operator = Callable[[Array], Array]
+type Operator = Callable[[Array], Array]
 
 _EXACT_SIZE = 1000
 _BLOCK = 32

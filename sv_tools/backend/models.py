@@ -31,7 +31,7 @@ class Models:
         )
 
     @classmethod
-    def of_weights(cls, weights: Matrix, bias: Array) -> "Models":
+    def of_weights(cls, weights: Matrix, bias: Array) -> Models:
         count = weights.shape[0]
         support = Vectors(
             [str(index) for index in range(count)], weights, np.ones(count), np.zeros(count, np.int64)

@@ -78,7 +78,7 @@ class Projection:
     unit_length: bool
     reference: Matrix | None = None
 
-    def trimmed(self, corank: int) -> "Projection":
+    def trimmed(self, corank: int) -> Projection:
         return replace(
             self, basis=self.basis[: corank + 1], gains=self.gains[:corank], origin=self.origin[: corank + 1]
         )

@@ -28,7 +28,7 @@ class Parted:
     rare: Matrix  # (n, d), sparse: the others, in their own places
 
     @classmethod
-    def of(cls, matrix: Matrix) -> "Parted":
+    def of(cls, matrix: Matrix) -> Parted:
         height, width = matrix.shape
         sides = np.bincount(matrix.indices, minlength=width)
         is_frequent = sides > _DENSE_SHARE * height
@@ -43,7 +43,7 @@ class Parted:
     def shape(self) -> tuple[int, int]:
         return len(self.frequent), self.rare.shape[1]
 
-    def __getitem__(self, rows: Array) -> "Parted":
+    def __getitem__(self, rows: Array) -> Parted:
         return Parted(self.frequent[rows], self.rare[rows])
 
     def gram(self) -> Array:
@@ -69,7 +69,7 @@ class Parted:
             columns.indptr.copy(),
         )
 
-    def through_weights(self, coefficients: Matrix, rows: "Parted") -> Array:
+    def through_weights(self, coefficients: Matrix, rows: Parted) -> Array:
         """(m, t): C X Rᵀ, for sparse coefficients C (m, n), and rows R (t, d) that are parted alike."""
         count, rare = coefficients.shape[0], self.rare
         terms = coefficients.indptr, coefficients.indices, coefficients.data.astype(np.float32)

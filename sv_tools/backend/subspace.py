@@ -79,7 +79,8 @@ def with_speaker_subspace(
     basis, coordinates = np.vstack([projection.basis, added]), np.hstack([coordinates, added_coordinates])
     products = basis @ (basis.T if projection.reference is None else coordinates)
     gains, mixture = _orthonormal_form(products[1:, 1:], np.r_[projection.gains, -added_gains])
-    mixture = sparse.block_diag([np.ones((1, 1)), mixture]).toarray().astype(np.float32)  # μ stays
+    mixture = np.pad(mixture.astype(np.float32), (1, 0))
+    mixture[0, 0] = 1  # μ stays
     origin = mixture @ np.r_[projection.origin, products[len(projection.basis) :, 0]]
     fitted = replace(projection, basis=mixture @ basis, gains=gains.astype(np.float32), origin=origin)
     return fitted, coordinates @ mixture.T

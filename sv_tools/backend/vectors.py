@@ -30,7 +30,7 @@ class Correction:
     right: Array
     scale: Array
 
-    def __getitem__(self, rows: Any) -> "Correction":
+    def __getitem__(self, rows: Any) -> Correction:
         return Correction(self.left[rows], self.right[rows], self.scale[rows])
 
 
@@ -76,10 +76,10 @@ class Vectors:
             (np.bincount(rows, minlength=len(self.ids)) / len(rows)).astype(np.float32) @ self.matrix
         )
 
-    def with_matrix(self, matrix: Matrix, terms: Terms | None = None) -> "Vectors":
+    def with_matrix(self, matrix: Matrix, terms: Terms | None = None) -> Vectors:
         return replace(self, matrix=matrix, terms=terms, _grams={})
 
-    def take(self, rows: Array) -> "Vectors":
+    def take(self, rows: Array) -> Vectors:
         return Vectors(
             [self.ids[row] for row in rows],
             self.matrix[rows],
@@ -90,7 +90,7 @@ class Vectors:
         )
 
     @cached_property
-    def parted(self) -> "Vectors":
+    def parted(self) -> Vectors:
         """The same vectors, good only for `take`, `gram` and `similarities` among themselves, but quicker."""
         return replace(self, matrix=products.parted(self.matrix), _grams={})
 
@@ -133,7 +133,7 @@ class Vectors:
 
         return coarse_gram(self)
 
-    def similarities(self, coefficients: Any, others: "Vectors", rows: Array | None = None) -> Array:
+    def similarities(self, coefficients: Any, others: Vectors, rows: Array | None = None) -> Array:
         """Σ_i coefficients[m, i] k(self[i], others[j]), for each m and each j in `rows` (default: all)."""
         if others is self and self.has_gram:
             columns = self.gram if rows is None else self.gram.take(rows, axis=1)

@@ -19,7 +19,7 @@ from sv_tools.stages.common.fusion import count_speakers, evidence_of
 from sv_tools.stages.fuse import Fuse
 
 _LEAST_SHARE = 0.5  # of the amount of speech that 99% of the validation's sides exceed
-Systems = Mapping[str, Mapping[str, Any]]  # as in a system folder's record
+type Systems = Mapping[str, Mapping[str, Any]]  # as in a system folder's record
 
 
 def _subsets(systems: Systems) -> Iterator[list[str]]:
@@ -42,7 +42,7 @@ class Validation:
     evidence: Evidence
 
     @classmethod
-    def read(cls, exp: Path, systems: Systems) -> "Validation":
+    def read(cls, exp: Path, systems: Systems) -> Validation:
         trials = read_trials(exp / "protocol/trials")
         scores = [read_scores(exp / "scores" / f"{name}.txt") for name in systems]
         return cls(systems, Conditions(exp / "protocol"), trials, evidence_of(scores, trials))

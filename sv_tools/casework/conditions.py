@@ -158,7 +158,7 @@ class Placement:
     condition: str
     placed: dict[str, Arrays]
 
-    def beside(self, other: "Placement", check: str) -> Arrays:
+    def beside(self, other: Placement, check: str) -> Arrays:
         """What can be compared with another sample. Each condition has its own common words."""
         unlike = () if self.condition == other.condition else ("missing",)
         return {name: values for name, values in self.placed[check].items() if name not in unlike}

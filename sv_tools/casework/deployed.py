@@ -45,7 +45,7 @@ class TestSide:
     scale: float  # from the projection
     moments: Moments | None  # of the cohort's scores
 
-    def scored_by(self, model: Arrays) -> "Scored":
+    def scored_by(self, model: Arrays) -> Scored:
         by_model = Moments(model["mean"], model["deviation"]) if "mean" in model else None
         slope, offset = (np.asarray(part).item() for part in normalisation(by_model, self.moments))
         scale = slope * self.scale

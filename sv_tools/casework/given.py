@@ -12,8 +12,8 @@ from sv_tools.errors import InputError, some
 from sv_tools.formats.case_files import CaseFiles, group_case_files, parse_spans
 from sv_tools.stages.common.sample import Sample
 
-Files = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
-Spans = str | Sequence[tuple[float, float]]
+type Files = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+type Spans = str | Sequence[tuple[float, float]]
 
 
 def as_list(values: Sequence[str] | str) -> list[str]:
@@ -30,7 +30,7 @@ class Given:
     spans: Sequence[tuple[float, float]]
 
     @classmethod
-    def of(cls, files: Files, channel: str | None, who: str | None, spans: Spans) -> "Given":
+    def of(cls, files: Files, channel: str | None, who: str | None, spans: Spans) -> Given:
         paths = [Path(files)] if isinstance(files, str | os.PathLike) else [Path(file) for file in files]
         if not paths:
             raise InputError("No files are given. Name a recording or a transcript.")

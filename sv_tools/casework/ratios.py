@@ -38,7 +38,7 @@ class Claim:
     questioned_condition: str
     notes: list[str]
 
-    def by_one_system(self, system: str) -> "Claim":
+    def by_one_system(self, system: str) -> Claim:
         return replace(self, scores={system: self.scores[system]})
 
 

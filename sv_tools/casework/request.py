@@ -11,8 +11,8 @@ from sv_tools.casework.verdict import checked_cost
 from sv_tools.casework.weighing import Weighed
 from sv_tools.evaluation.metrics import Cost
 
-Costs = Sequence[float] | None
-Page = str | os.PathLike[str] | None
+type Costs = Sequence[float] | None
+type Page = str | os.PathLike[str] | None
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Request:
         arguments: Sequence[str | Path],
         cost: Costs,
         html: Page,
-    ) -> "Request":
+    ) -> Request:
         checked, page = None if cost is None else checked_cost(cost), None if html is None else Path(html)
         if page:
             from sv_tools.casework.report import check_destination  # matplotlib is slow to import

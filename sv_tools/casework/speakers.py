@@ -25,7 +25,7 @@ class Speaker:
     command: str  # that enrols them
 
     @classmethod
-    def from_stored(cls, record: store.Record, arrays: Arrays) -> "Speaker":
+    def from_stored(cls, record: store.Record, arrays: Arrays) -> Speaker:
         models: dict[tuple[int, int], Arrays] = defaultdict(dict)
         placed: dict[int, dict[str, Arrays]] = defaultdict(lambda: defaultdict(dict))
         sketches = {}

@@ -43,7 +43,7 @@ _LEAST_EXCERPTS = 8
 _MOST_LOSS = 0.2
 _MOST_RISE = 0.3  # takes false alarms from 1% to 2%, if scores are normal
 _NORMAL_ONE_PERCENT = 2.33
-Coverage = tuple[Spread, dict[str, float]]  # with each check's limit
+type Coverage = tuple[Spread, dict[str, float]]  # with each check's limit
 
 
 @dataclass(frozen=True)

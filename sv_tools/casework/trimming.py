@@ -14,7 +14,7 @@ from sv_tools.backend.vectors import Vectors
 from sv_tools.formats import dense, store
 from sv_tools.formats.vectors import read_source, sparse_arrays
 
-Records = Mapping[Path, store.Record]
+type Records = Mapping[Path, store.Record]
 # Details that only inform whoever trains, and that list sides, utterances or words in clear.
 _LISTS = ("empty_sides", "unaligned", "missing_words")
 

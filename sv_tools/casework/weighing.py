@@ -21,7 +21,7 @@ _SHORT_SIDE = 0.75  # of an ordinary side
 @dataclass(frozen=True)
 class Weighed:
     speaker: Speaker
-    questioned: "Questioned"
+    questioned: Questioned
     claim: Claim
     scored: dict[str, list[Scored]]  # by system, each stream's score
 

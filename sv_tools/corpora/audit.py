@@ -38,7 +38,7 @@ _LABELS = ("side2*", "spk2gender*")
 _SPEECH = ("segments", "reco2file_and_channel", "wav.scp", "text", "*.ctm")
 _DERIVED = ("embeddings.scp", "embeddings.npz", "feats.scp", "vad.scp")  # from the audio, by other tools
 
-Names = Mapping[str, Mapping[str, str]]  # version -> side -> its id beside the other version
+type Names = Mapping[str, Mapping[str, str]]  # version -> side -> its id beside the other version
 
 
 def _are_identical(original: DataDir, anonymised: DataDir, name: str) -> bool:

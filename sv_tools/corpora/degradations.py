@@ -23,7 +23,7 @@ _FILLERS = re.compile(r"u+h+m*|u+m+|e+r+m?|e+h+m*|a+h+|h+m+|m+h*m+|uh-huh|uh-hum
 _TAG_OR_FRAGMENT = re.compile(r"\[.*\]|.+-")
 
 # Samples lie between −1 and 1. A step is given them, their rate, its value and a source of chance.
-Change = Callable[[Array, int, float, np.random.Generator], Array]
+type Change = Callable[[Array, int, float, np.random.Generator], Array]
 
 
 def _at_rate(samples: Array, rate: int, new_rate: int) -> Array:
@@ -136,7 +136,7 @@ class Condition:
     tidies: bool
 
     @classmethod
-    def parse(cls, text: str) -> "Condition":
+    def parse(cls, text: str) -> Condition:
         name, steps = text.lower(), []
         for step in name.split("+"):
             kind_name, has_value, typed = step.partition(":")

@@ -17,7 +17,7 @@ from sv_tools.formats.channels import channel_letter
 log = logging.getLogger(__name__)
 
 _NEMO_BLANKS = ("infer", "-")
-Item = dict[str, Any]
+type Item = dict[str, Any]
 
 
 def _items(path: Path, text: str) -> Iterator[tuple[str, Any]]:

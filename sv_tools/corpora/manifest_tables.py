@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 _ALIASES = {alias: column for column, aliases in MANIFEST_COLUMNS.items() for alias in aliases.split()}
 _UNITS = re.compile(r"_?[(\[]?(s|secs?|seconds|ms|samples)[)\]]?$")
-Record = tuple[int, list[str]]
+type Record = tuple[int, list[str]]
 
 
 @dataclass

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 _ABOUT_THE_CORPUS = re.compile(r"(?i)readme|licen[cs]e|copying|changelog")
 _HOLD_MANY_RECORDINGS = (".ctm", ".mlf", ".rttm", ".stm")
-Place = tuple[str, ...]  # a recording's folders below the root, and its name
+type Place = tuple[str, ...]  # a recording's folders below the root, and its name
 
 
 def _files_below(root: Path) -> Iterator[Path]:

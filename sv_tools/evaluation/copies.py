@@ -48,7 +48,7 @@ class Sketches:
     arrays: Arrays
 
     @classmethod
-    def of(cls, sides: Sequence[Mapping[str, Array]]) -> "Sketches":
+    def of(cls, sides: Sequence[Mapping[str, Array]]) -> Sketches:
         arrays: Arrays = {}
         for kind, dtype in [("loudness", np.float16), ("phrases", np.uint32)]:
             parts = [side.get(kind, np.zeros(0, dtype)) for side in sides]

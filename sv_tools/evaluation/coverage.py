@@ -120,7 +120,7 @@ def fit_spread(sides: Sequence[Measured], shifts: Sequence[Array], follows_amoun
         if len(moved) > 2:  # Fisher's discriminant
             mean = (moved / deviations).mean(axis=0)
             probe[:] = np.linalg.solve(covariance + np.cov((moved / deviations).T) / 2, mean)
-            probe /= max(probe @ mean, 1e-9)
+            probe /= max(float(probe @ mean), 1e-9)
     return Spread(
         centre=centre,
         slope=slope,

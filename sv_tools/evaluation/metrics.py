@@ -63,7 +63,7 @@ class Detection:
     impostors: Array
 
     @classmethod
-    def of(cls, scores: Array, is_target: Array) -> "Detection":
+    def of(cls, scores: Array, is_target: Array) -> Detection:
         """Both arrays are (trials,), and both classes must occur."""
         targets, impostors = scores[is_target], scores[~is_target]
         targets.sort()

@@ -36,4 +36,4 @@ class Summary(TypedDict, total=False):
     costs: dict[str, CostSummary]
     intervals: dict[str, list[float]]  # measure -> [low, high]
     against: Comparison
-    by: dict[str, dict[str, "Summary"]]  # breakdown -> group -> summary
+    by: dict[str, dict[str, Summary]]  # breakdown -> group -> summary

@@ -29,10 +29,10 @@ class Grouping:
         )
         return {self.names[code]: np.flatnonzero(self.codes == code) for code in present}
 
-    def only(self, chosen: Array) -> "Grouping":
+    def only(self, chosen: Array) -> Grouping:
         return Grouping(self.names, self.codes[chosen])
 
-    def crossed(self, other: "Grouping") -> "Grouping":
+    def crossed(self, other: Grouping) -> Grouping:
         return Grouping(
             [f"{first}, {second}" for first in self.names for second in other.names],
             self.codes * len(other.names) + other.codes,
@@ -47,7 +47,7 @@ class TrialSpeakers:
     test: Array
     known: bool = True  # if not, each model stands in for a speaker, on both sides
 
-    def only(self, chosen: Array) -> "TrialSpeakers":
+    def only(self, chosen: Array) -> TrialSpeakers:
         return replace(self, model=self.model[chosen], test=self.test[chosen])
 
 
@@ -61,7 +61,7 @@ class ScoredTrials:
     sizes: Grouping | None = None  # by the number of sides that enrolled the model
     breakdowns: Mapping[str, Grouping] = field(default_factory=dict)
 
-    def only(self, chosen: Array) -> "ScoredTrials":
+    def only(self, chosen: Array) -> ScoredTrials:
         return ScoredTrials(
             self.is_target[chosen],
             {system: scores[chosen] for system, scores in self.scores.items()},
@@ -70,7 +70,7 @@ class ScoredTrials:
             {by: grouping.only(chosen) for by, grouping in self.breakdowns.items()},
         )
 
-    def divided(self, grouping: Grouping) -> Iterator[tuple[str, "ScoredTrials"]]:
+    def divided(self, grouping: Grouping) -> Iterator[tuple[str, ScoredTrials]]:
         """Each group's name and trials, which have no breakdowns themselves. One is copied at a time."""
         plain = replace(self, breakdowns={})
         return ((group, plain.only(chosen)) for group, chosen in grouping.groups().items())
@@ -95,7 +95,7 @@ class ScoredTrials:
         return self.sizes is not None and bool(np.any(self.sizes.codes != self.sizes.codes[:1]))
 
     @cached_property
-    def by_size(self) -> dict[str, "ScoredTrials"]:
+    def by_size(self) -> dict[str, ScoredTrials]:
         """Enrolment size -> its trials, for the sizes that have both classes. An unknown size is named ''.
 
         Raw scores shift with the enrolment size, so only the scores within one of these sets compare.

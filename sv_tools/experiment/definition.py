@@ -31,7 +31,7 @@ class Line:
     stage: Stage
     bound: Mapping[str, Path] = field(default_factory=dict)  # inputs that do not come from earlier lines
 
-    def changed(self, arguments: Sequence[str], place: str, base: Path) -> "Line":
+    def changed(self, arguments: Sequence[str], place: str, base: Path) -> Line:
         bound, rest = dict(self.bound), []
         for argument in arguments:
             role, _, value = argument.partition("=")
@@ -42,7 +42,7 @@ class Line:
         return Line(replace(self.stage, **options.parse_values(type(self.stage), rest, place, base)), bound)
 
 
-Stream = list[Line]
+type Stream = list[Line]
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class System:
     def has(self, stage: str) -> bool:
         return any(line.stage.name == stage for stream in self.streams.values() for line in stream)
 
-    def changed(self, changes: Sequence[str], place: str) -> "System":
+    def changed(self, changes: Sequence[str], place: str) -> System:
         return replace(
             self,
             streams={name: _changed(stream, changes, place, Path()) for name, stream in self.streams.items()},

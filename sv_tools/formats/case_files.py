@@ -172,7 +172,7 @@ class CaseFiles:
             )
         return speakers[0] if speakers else None
 
-    def _rows(self, conversation: Conversation) -> "pl.DataFrame":
+    def _rows(self, conversation: Conversation) -> pl.DataFrame:
         from sv_tools.formats.labels import rows_of
 
         if self.transcript is None:
@@ -183,19 +183,19 @@ class CaseFiles:
         return rows_of(turns, self.name)
 
     @cached_property
-    def rows(self) -> "pl.DataFrame":
+    def rows(self) -> pl.DataFrame:
         """All the speaker's words, as `labels` describes them."""
         return self._rows(self._conversation)
 
     @cached_property
-    def timed_rows(self) -> "pl.DataFrame | None":
+    def timed_rows(self) -> pl.DataFrame | None:
         """The words that have times, if nearly all do: what `prepare-data` writes to `words.ctm`."""
         from sv_tools.formats.labels import timed_rows
 
         return timed_rows(self.rows)
 
     @cached_property
-    def phone_rows(self) -> "pl.DataFrame":
+    def phone_rows(self) -> pl.DataFrame:
         """The speaker's phones, from a file that has both words and phones, or phones alone."""
         said = self._read(self.transcript, phones=True)
         return self._rows(Conversation(self.transcript, said, self.marks, self._conversation.marked))

@@ -146,7 +146,7 @@ class DataDir:
         sources = dict(table.select("recording", "source").iter_rows())
         return self._covering("wav.scp", sources, set(self.recordings.values()), "recordings")
 
-    def only(self, sides: Sequence[str]) -> "DataDir":
+    def only(self, sides: Sequence[str]) -> DataDir:
         part = DataDir(self.path, self.utterances.filter(pl.col("side").is_in(sides)))
         part.channels = {
             name: self.channels[name] for name in part.recordings.values() if name in self.channels

@@ -76,11 +76,11 @@ def read_foreign(path: Path) -> dict[str, Array]:
     return vectors
 
 
-def embeddings_file(data: "DataDir") -> Path | None:
+def embeddings_file(data: DataDir) -> Path | None:
     return next((data.path / name for name in ("embeddings.scp", "embeddings.npz") if data.has(name)), None)
 
 
-def read_embeddings(data: "DataDir", path: Path | None = None) -> dict[str, list[Array]]:
+def read_embeddings(data: DataDir, path: Path | None = None) -> dict[str, list[Array]]:
     """Each side's vector, or else those of all its utterances; by default from the data directory's file."""
     path = path or embeddings_file(data) or data.require("embeddings.scp", "the embedding system")
     vectors = read_foreign(path)

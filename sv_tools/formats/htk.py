@@ -16,7 +16,7 @@ _FIELD = re.compile(r"""(["'])((?:\\.|(?!\1)[^\\])*+)\1(?!\S)|(\S+)""")
 _TIMED = re.compile(r"\s*([0-9]{1,18}(?:\.[0-9]+)?)\s+([0-9]{1,18}(?:\.[0-9]+)?)\s+(\S.*)")
 _SCORE = re.compile(r"[-+]?[0-9]+\.?[0-9]*(?:[eE][-+]?[0-9]+)?")
 _PAUSES = ("sil", "sp")
-Lines = list[tuple[int, str]]
+type Lines = list[tuple[int, str]]
 
 
 @dataclass

@@ -18,7 +18,7 @@ _FAILED_CELL = r"^#(?:N/A|[A-Z/0]+[!?])"
 _ID_TABLES = ("utt2spk", "side2spk", "background", "../utt2spk")
 _LONGEST_HEADER = 2000  # characters
 _MOST_TITLES, _SAMPLE = 10, 200  # lines
-HeaderTest = Callable[[Sequence[str], str | None], bool]
+type HeaderTest = Callable[[Sequence[str], str | None], bool]
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ def read_gmms(path: Path, kind: str) -> dict[str, Gmm]:
     return {name: _gmm(arrays) for name, arrays in _read_named(path, store.read_record(path, kind)).items()}
 
 
-def read_recogniser(path: Path) -> "Recogniser":
+def read_recogniser(path: Path) -> Recogniser:
     from sv_tools.tokens.hmm import Hmm, Recogniser
 
     record = store.read_record(path, "phones")

@@ -38,7 +38,7 @@ class Recording:
     def sides(self) -> list[str]:
         return list(dict.fromkeys(segment.side for segment in self.segments))
 
-    def only(self, side: str) -> "Recording":
+    def only(self, side: str) -> Recording:
         return replace(self, segments=[segment for segment in self.segments if segment.side == side])
 
 
@@ -48,7 +48,7 @@ def chosen_channel(name: str | None) -> int | None:
     return None if name is None else channel_number(name)
 
 
-def recordings_of(data: "DataDir", channel: str | None) -> list[Recording]:
+def recordings_of(data: DataDir, channel: str | None) -> list[Recording]:
     segments, calls = defaultdict(list), defaultdict(list)
     for name, *segment in data.utterances.select(
         "recording", "utterance", "side", "start", "end"

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from sv_tools.errors import InputError
 from sv_tools.formats.texts import shortened
 
-Span = tuple[float, float]  # an infinite end is the recording's
+type Span = tuple[float, float]  # an infinite end is the recording's
 
 
 def seconds_of(text: str) -> float:

@@ -55,7 +55,7 @@ def _from_hub(name: str) -> Path:
 
     try:
         return fetch(cached=True)
-    except (OSError, ValueError, InputError):
+    except OSError, ValueError, InputError:
         pass
     try:
         return fetch(cached=False)

@@ -138,7 +138,7 @@ class Conditions:
     data: DataDir | None = None
 
     @classmethod
-    def beside(cls, trials: Path, data: Path | None = None) -> "Conditions":
+    def beside(cls, trials: Path, data: Path | None = None) -> Conditions:
         protocol = trials.absolute().parent
         if data is None and protocol.name == "protocol" and (protocol.parent / "utt2spk").exists():
             data = protocol.parent

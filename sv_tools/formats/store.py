@@ -85,14 +85,14 @@ def parse_record(content: bytes, output: Path) -> Record | None:
             return None
         migrate_record(stored)
         return Record(**stored)
-    except (ValueError, TypeError, KeyError):
+    except ValueError, TypeError, KeyError:
         return None
 
 
 def _stored_record(output: Path) -> Record | None:
     try:
         return parse_record(_record_path(output).read_bytes(), output)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
 
 
@@ -138,7 +138,7 @@ def referenced(output: Path, record: Record, role: str) -> Path:
     return path
 
 
-def load_arrays(output: Path, prefix: str = "") -> "Arrays":
+def load_arrays(output: Path, prefix: str = "") -> Arrays:
     import numpy as np
 
     arrays = {}
@@ -150,7 +150,7 @@ def load_arrays(output: Path, prefix: str = "") -> "Arrays":
     return arrays
 
 
-def save_arrays(folder: Path, arrays: "Arrays") -> None:
+def save_arrays(folder: Path, arrays: Arrays) -> None:
     import numpy as np
 
     for name, array in arrays.items():

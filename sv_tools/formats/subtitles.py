@@ -12,7 +12,7 @@ from sv_tools.formats.speaker_labels import take_labels
 from sv_tools.formats.turns import Turn
 
 _TIMES = re.compile(r"[\d:.,]+ *--> *\d+:\d+[:.,][\d:.,]+")
-Cue = tuple[Span, list[str]]
+type Cue = tuple[Span, list[str]]
 
 
 def _cues(path: Path) -> list[Cue]:

@@ -17,7 +17,7 @@ LABELS = dict.fromkeys("target tgt true 1 1.0 same genuine yes".split(), True) |
 )
 _UNMISTAKABLE = ("score", "llr", "label", "targettype", "target_type", "trial_status")
 _MOST_COLUMNS = 200
-Test = Callable[[str], bool]
+type Test = Callable[[str], bool]
 
 
 @dataclass(frozen=True)

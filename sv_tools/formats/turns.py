@@ -33,7 +33,7 @@ class Turn:
     new_voice: bool = False  # the file marks a change of speaker here, and gives no name
 
     @classmethod
-    def of_word(cls, text: str, start: float, end: float, speaker: str | None = None) -> "Turn":
+    def of_word(cls, text: str, start: float, end: float, speaker: str | None = None) -> Turn:
         return cls(text, speaker, (start, end), [Word(text, start, end - start)])
 
     def all_words(self) -> Sequence[Word]:

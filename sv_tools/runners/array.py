@@ -43,7 +43,7 @@ class Ending(NamedTuple):
     cause: str = ""
 
     @classmethod
-    def of_status(cls, status: int) -> "Ending":
+    def of_status(cls, status: int) -> Ending:
         """From a process's exit status: −n if signal n ended it, or 128 + n if a shell stood between."""
         number = -status if status < 0 else status - 128
         if number not in signal.valid_signals():
@@ -82,7 +82,7 @@ class JobArray:
     words: Sequence[str]
 
     @classmethod
-    def parse(cls, arguments: Sequence[str]) -> "JobArray":
+    def parse(cls, arguments: Sequence[str]) -> JobArray:
         options, name, numbers, words = [], "JOB", range(1, 2), list(arguments)
         while len(words) > 2:
             if found := _JOB_RANGE.fullmatch(words[0]):

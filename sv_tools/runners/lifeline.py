@@ -12,7 +12,7 @@ class Lifeline:
     def __init__(self) -> None:
         self._read_end, self._write_end = os.pipe()
 
-    def watch(self, commands: str, environment: dict[str, str] | None = None) -> "subprocess.Popen[bytes]":
+    def watch(self, commands: str, environment: dict[str, str] | None = None) -> subprocess.Popen[bytes]:
         """The watcher leads a new process group, which Ctrl-C does not reach. Kill it to call it off."""
         return subprocess.Popen(
             ["sh", "-c", f"trap '' HUP INT TERM; read -r _; {commands}"],
@@ -28,7 +28,7 @@ class Lifeline:
             os.close(self._write_end)
             self._write_end = -1
 
-    def __enter__(self) -> "Lifeline":
+    def __enter__(self) -> Lifeline:
         return self
 
     def __exit__(

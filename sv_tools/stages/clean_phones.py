@@ -19,7 +19,7 @@ _RATE = 8000
 _MARKING = ExtractMfcc(sample_rate=_RATE, num_ceps=1, deltas=0, speech="mark", crosstalk=True)
 
 
-def _marked_features(source: Path) -> "FeatureSet | None":
+def _marked_features(source: Path) -> FeatureSet | None:
     """Features that mark speech, or a data directory's audio. With neither, segments have already done the
     choosing."""
     from sv_tools.formats.datadir import read_data_dir
@@ -53,7 +53,7 @@ class CleanPhones(SideStage):
     def files_read(self) -> tuple[str, ...]:
         return AUDIO_FILES
 
-    def _clean(self, tokens: "Tokens", marks: "list[Array] | None") -> "Tokens":
+    def _clean(self, tokens: Tokens, marks: list[Array] | None) -> Tokens:
         from sv_tools.tokens.cleanup import clean_phones
 
         return clean_phones(tokens, marks, self.silence, self.long_silence, self.min_frames)
@@ -75,14 +75,14 @@ class CleanPhones(SideStage):
                 "Give the features or data that the phones came from."
             )
 
-        def clean(tokens: "Tokens", folder: Path, number: int) -> "Arrays":
+        def clean(tokens: Tokens, folder: Path, number: int) -> Arrays:
             marks = [features.read(place[side]).speech_spans() for side in tokens.sides] if features else None
             return write_tokens(self._clean(tokens, marks), folder, number)
 
         chain = run.extended("tokens", **self.content())
         return by_token_parts(run, source, clean, lambda shards: tokens_output(run, shards, "phones", chain))
 
-    def one_side(self, side: "OneSide") -> "Tokens":
+    def one_side(self, side: OneSide) -> Tokens:
         features = side.latest.get("features")
         if features is None and side.sample.has_audio:
             features = side.sample.features(

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from sv_tools.stages.common.sample import OneSide
     from sv_tools.stages.step import Step
 
-Chain = list[dict[str, Any]]
+type Chain = list[dict[str, Any]]
 AUDIO_FILES = ("wav.scp", "reco2file_and_channel")
 FEATURE_FILES = ("feats.scp", "vad.scp")
 
@@ -38,7 +38,7 @@ class CorpusSize:
 
 @dataclass
 class Output:
-    arrays: "Arrays" = field(default_factory=dict)
+    arrays: Arrays = field(default_factory=dict)
     texts: dict[str, str] = field(default_factory=dict)  # files of a folder output, by name
     text: str = ""  # the content of a file output
     details: dict[str, Any] = field(default_factory=dict)  # for the record
@@ -52,7 +52,7 @@ class Shard:
 
     folder: Path
     number: int
-    arrays: "Arrays"
+    arrays: Arrays
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Sharded:
     # items are still wanted.
     items: Sequence[int]
     method: object
-    compute: Callable[[Sequence[int], Path, int], "Arrays"]  # (places in `items`, folder, shard number)
+    compute: Callable[[Sequence[int], Path, int], Arrays]  # (places in `items`, folder, shard number)
     merge: Callable[[Sequence[Shard]], Output]
     items_a_shard: int | None = None  # by default, from 4 to 64
     kept: bool = False  # whether the output holds the shards' files
@@ -74,7 +74,7 @@ class Sharded:
 class Run:
     """What a stage is given."""
 
-    step: "Step"
+    step: Step
     folder: Path  # becomes the output
     scratch: Path
     jobs: int = 1  # that share the work
@@ -130,7 +130,7 @@ class Stage:
         """Whether a stream gives it an optional input."""
         return role in self.optional_inputs
 
-    def deployable(self) -> "Stage":
+    def deployable(self) -> Stage:
         """The stage as it must be validated for casework, where a side comes without labels."""
         return self
 
@@ -144,7 +144,7 @@ class Stage:
     def run(self, run: Run) -> Output | Sharded:
         raise NotImplementedError
 
-    def one_side(self, side: "OneSide") -> Any:
+    def one_side(self, side: OneSide) -> Any:
         """What the batch run would give for one new side; None for a stage that only fits."""
         return None
 

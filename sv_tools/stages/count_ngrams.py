@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from sv_tools.tokens.streams import Tokens
 
 
-def with_word_lists(tokens: "Tokens", lists: Mapping[str, Any]) -> "Tokens":
+def with_word_lists(tokens: Tokens, lists: Mapping[str, Any]) -> Tokens:
     """Apply the lists that count-ngrams keeps in its record, as hashes, since they may be of names."""
     from sv_tools.tokens.ngrams import masked
 
@@ -27,7 +27,7 @@ def with_word_lists(tokens: "Tokens", lists: Mapping[str, Any]) -> "Tokens":
     return masked(tokens, frozenset(dropped or ()), None if kept is None else frozenset(kept))
 
 
-def as_counted(tokens: "Tokens", details: Mapping[str, Any]) -> "Tokens":
+def as_counted(tokens: Tokens, details: Mapping[str, Any]) -> Tokens:
     """The tokens with the word lists and the stretches that a record of count-ngrams names."""
     tokens = with_word_lists(tokens, details)
     if details["stretches"] == "given":
@@ -57,7 +57,7 @@ class CountNgrams(SideStage):
     drop_words: Path | None = option(None, "A list of words, such as names, to replace by <other>.")
     keep_words: Path | None = option(None, "A list of words; all others are replaced by <other>.")
 
-    def families(self) -> list["Pattern"]:
+    def families(self) -> list[Pattern]:
         from sv_tools.tokens.patterns import patterns_of
 
         return patterns_of(self.orders, self.patterns)
@@ -102,7 +102,7 @@ class CountNgrams(SideStage):
 
         details = self.details(run["tokens"])
 
-        def count(tokens: "Tokens", folder: Path, number: int) -> "Arrays":
+        def count(tokens: Tokens, folder: Path, number: int) -> Arrays:
             index = counts.write_part(
                 folder, number, count_terms(self.families(), as_counted(tokens, details))
             )
@@ -127,7 +127,7 @@ class CountNgrams(SideStage):
 
         return by_token_parts(run, token_source(run["tokens"], self.needs_times), count, merge)
 
-    def one_side(self, side: "OneSide") -> "Described":
+    def one_side(self, side: OneSide) -> Described:
         from sv_tools.formats.vectors import counted
         from sv_tools.stages.common.sample import Described, MissingInputError
         from sv_tools.tokens.ngrams import count_terms

@@ -36,7 +36,7 @@ class ExpandGlds(SideStage):
 
         features = read_features(run["features"])
 
-        def expand(frames: "Array") -> "Arrays":
+        def expand(frames: Array) -> Arrays:
             require_memory(
                 14.0 * monomial_count(frames.shape[1], self.degree) * len(features.sides),
                 f"Degree {self.degree} on {frames.shape[1]} features",
@@ -52,7 +52,7 @@ class ExpandGlds(SideStage):
             run, features, ["vectors", "squares"], expand, run.extended("features", **self.content())
         )
 
-    def one_side(self, side: "OneSide") -> "Described":
+    def one_side(self, side: OneSide) -> Described:
         from sv_tools.acoustic.glds import mean_monomials
         from sv_tools.stages.common.side_vectors import SideVector
 

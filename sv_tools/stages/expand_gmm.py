@@ -34,7 +34,7 @@ class ExpandGmm(SideStage):
     def files_read(self) -> tuple[str, ...]:
         return FEATURE_FILES
 
-    def _expander(self, model: Path) -> Callable[["Array"], "Arrays"]:
+    def _expander(self, model: Path) -> Callable[[Array], Arrays]:
         from sv_tools.acoustic.supervector import supervector
         from sv_tools.formats.mixtures import read_gmms
         from sv_tools.stages.common.mixtures import require_same_width
@@ -42,7 +42,7 @@ class ExpandGmm(SideStage):
         (gmm,) = read_gmms(model, "gmm").values()
         gmm = replace(gmm, sharpness=self.sharpness)
 
-        def expand(frames: "Array") -> "Arrays":
+        def expand(frames: Array) -> Arrays:
             require_same_width(gmm, frames, model)
             return {"vectors": supervector(gmm, frames, self.relevance, self.variances)}
 
@@ -58,7 +58,7 @@ class ExpandGmm(SideStage):
         chain = run.extended("features", gmm=run.records["gmm"].fingerprint, **self.content())
         return expansion(run, read_features(run["features"]), ["vectors"], expand, chain)
 
-    def one_side(self, side: "OneSide") -> "Described":
+    def one_side(self, side: OneSide) -> Described:
         from sv_tools.stages.common.side_vectors import SideVector
 
         return side.described(SideVector.of_speech(side.features, self._expander(side.model("gmm"))))

@@ -65,7 +65,7 @@ class ExtractCepstra(SideStage, AudioInput):
     )
     compress: bool = option(False, "Store 16 bits a value, as one of Kaldi's compressed matrices.")
 
-    def analysis(self) -> "Analysis":
+    def analysis(self) -> Analysis:
         raise NotImplementedError
 
     def files_read(self) -> tuple[str, ...]:
@@ -96,7 +96,7 @@ class ExtractCepstra(SideStage, AudioInput):
         keys = [recording_key(recording) for recording in recordings]
         method = store.fingerprint([self.name, self.changed_in, self.content(), rate])
 
-        def extract(places: Sequence[int], folder: Path, number: int) -> "Arrays":
+        def extract(places: Sequence[int], folder: Path, number: int) -> Arrays:
             extracted = each_checked(lambda place: sides_of(self, rate, recordings[place]), places)
             index = features.write_shard(
                 folder, number, (side for sides in extracted for side in sides.items()), self.compress
@@ -121,7 +121,7 @@ class ExtractCepstra(SideStage, AudioInput):
 
         return Sharded(keys, method, extract, merge, kept=True)
 
-    def one_side(self, side: "OneSide") -> "SideFeatures":
+    def one_side(self, side: OneSide) -> SideFeatures:
         return side.sample.features(replace(self, sample_rate=side.record.chain[0]["sample_rate"]))
 
 
@@ -138,7 +138,7 @@ class ExtractMfcc(ExtractCepstra):
         -200.0, "Highest frequency in Hz; if not positive, an offset from half the sample rate."
     )
 
-    def analysis(self) -> "Analysis":
+    def analysis(self) -> Analysis:
         from sv_tools.acoustic.cepstra import FilterAnalysis
 
         return options.taken_from(self, FilterAnalysis)
@@ -155,7 +155,7 @@ class ExtractLpcc(ExtractCepstra):
         None, "Order of the all-pole model; auto gives 4 more than the rate in kHz.", low=1, high=100
     )
 
-    def analysis(self) -> "Analysis":
+    def analysis(self) -> Analysis:
         from sv_tools.acoustic.cepstra import PredictionAnalysis
 
         return options.taken_from(self, PredictionAnalysis)

@@ -48,7 +48,7 @@ class ExtractEmbeddings(SideStage, AudioInput):
     def files_read(self) -> tuple[str, ...]:
         return AUDIO_FILES
 
-    def _model(self) -> "SpeakerModel":
+    def _model(self) -> SpeakerModel:
         from sv_tools.formats.speaker_models import find_model, read_model
         from sv_tools.threads import job_threads
 
@@ -81,7 +81,7 @@ class ExtractEmbeddings(SideStage, AudioInput):
         extractor = Extractor(model, self.window or model.window, rate)
         chain = [{"stage": self.name, **extractor.link}]
 
-        def side_vector(place: int) -> "tuple[str, SideVector]":
+        def side_vector(place: int) -> tuple[str, SideVector]:
             side, recording = sides[place]
             if self.sample_rate is None:
                 require_same_band(
@@ -89,7 +89,7 @@ class ExtractEmbeddings(SideStage, AudioInput):
                 )
             return side, extractor.side_vector([recording])
 
-        def extract(places: Sequence[int], folder: Path, number: int) -> "Arrays":
+        def extract(places: Sequence[int], folder: Path, number: int) -> Arrays:
             return write_vectors(folder, number, ["vectors"], dict(each_checked(side_vector, places)))
 
         def merge(shards: Sequence[Shard]) -> Output:
@@ -104,7 +104,7 @@ class ExtractEmbeddings(SideStage, AudioInput):
         keys = [recording_key(recording) for _, recording in sides]
         return Sharded(keys, [chain, self.sample_rate], extract, merge, kept=True)
 
-    def one_side(self, side: "OneSide") -> "Described":
+    def one_side(self, side: OneSide) -> Described:
         from sv_tools.stages.common.audio_embeddings import Extractor
         from sv_tools.threads import case_threads
 

@@ -43,7 +43,7 @@ class Fuse(TrialsStage):
     def files_read(self) -> tuple[str, ...]:
         return ("trials", "enroll", "spk2fold", "side2spk")
 
-    def weights_for(self, count: int, sides: "Array | float") -> "Array":
+    def weights_for(self, count: int, sides: Array | float) -> Array:
         """(count,), or that for each number of enrolment sides n: w_i n^p_i, scaled to the sum of the w."""
         import numpy as np
 
@@ -58,7 +58,7 @@ class Fuse(TrialsStage):
         grown = weights * np.maximum(sides, 1.0)[..., None] ** self.size_powers
         return np.asarray(grown * np.abs(weights).sum() / np.abs(grown).sum(axis=-1, keepdims=True))
 
-    def _by_other_folds(self, protocol: Path, systems: Sequence["Scores"]) -> tuple["pl.DataFrame", "Array"]:
+    def _by_other_folds(self, protocol: Path, systems: Sequence[Scores]) -> tuple[pl.DataFrame, Array]:
         from sv_tools.backend.calibration import cross_calibrated
         from sv_tools.evaluation.bounds import squeezed
         from sv_tools.formats.splits import Conditions

@@ -40,7 +40,7 @@ class LabelChannels(SideStage):
             run.chain_of("channels"), run.chain_of("features"), run["channels"], run["features"]
         )
 
-        def label(places: Sequence[int], folder: Path, number: int) -> "Arrays":
+        def label(places: Sequence[int], folder: Path, number: int) -> Arrays:
             rows = []
             for place in places:
                 frames = features.read(place).speech_frames()

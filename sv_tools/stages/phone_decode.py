@@ -58,8 +58,8 @@ class PhoneDecode(SideStage, AudioInput):
         return replace(self, gender_labels=False) if self.gender_dependent else self
 
     def _decode(
-        self, recogniser: "Recogniser", sides: Iterable[tuple[str, "SideFeatures", str | None]]
-    ) -> "Tokens":
+        self, recogniser: Recogniser, sides: Iterable[tuple[str, SideFeatures, str | None]]
+    ) -> Tokens:
         """From each side's name, features and gender if known."""
         import numpy as np
 
@@ -81,7 +81,7 @@ class PhoneDecode(SideStage, AudioInput):
             durations=np.concatenate([side.durations for side in decoded.values()]),
         )
 
-    def _features(self, run: Run) -> "FeatureSet":
+    def _features(self, run: Run) -> FeatureSet:
         from sv_tools.formats.datadir import read_data_dir
         from sv_tools.formats.features import is_data_dir, read_features
         from sv_tools.formats.recordings import recordings_of
@@ -120,10 +120,10 @@ class PhoneDecode(SideStage, AudioInput):
             "gender_dependent": self.gender_dependent,
         }
 
-        def read(place: int) -> tuple[str, "SideFeatures", str | None]:
+        def read(place: int) -> tuple[str, SideFeatures, str | None]:
             return features.sides[place], features.read(place), genders.get(features.sides[place])
 
-        def decode(places: Sequence[int], folder: Path, number: int) -> "Arrays":
+        def decode(places: Sequence[int], folder: Path, number: int) -> Arrays:
             return write_tokens(self._decode(recogniser, each_checked(read, places)), folder, number)
 
         def merge(shards: Sequence[Shard]) -> Output:
@@ -133,7 +133,7 @@ class PhoneDecode(SideStage, AudioInput):
         items = [digest(f"{key} {genders.get(side)}".encode()) for key, side in keys]
         return Sharded(items, link, decode, merge, kept=True)
 
-    def one_side(self, side: "OneSide") -> "Tokens":
+    def one_side(self, side: OneSide) -> Tokens:
         from sv_tools.formats.mixtures import read_recogniser
 
         features = side.latest.get("features") or side.sample.features(

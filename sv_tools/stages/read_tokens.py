@@ -41,5 +41,5 @@ class ReadTokens(SideStage):
             run, source, write_tokens, lambda shards: tokens_output(run, shards, "tokens", chain)
         )
 
-    def one_side(self, side: "OneSide") -> "Tokens":
+    def one_side(self, side: OneSide) -> Tokens:
         return side.sample.tokens(words=not self.phones, timed=True)

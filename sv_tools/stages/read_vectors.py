@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from sv_tools.stages.common.sample import Described, OneSide
 
 
-def embeddings_output(run: Run, embeddings: Mapping[str, list["Array"]], **link: object) -> Output:
+def embeddings_output(run: Run, embeddings: Mapping[str, list[Array]], **link: object) -> Output:
     from sv_tools.stages.common.side_vectors import SideVector, vectors_output, write_vectors
 
     sides = {side: SideVector.of_embeddings(vectors) for side, vectors in embeddings.items()}
@@ -42,5 +42,5 @@ class ReadVectors(BackEndStage):
             return embeddings_output(run, {side: [vectors[side]] for side in sorted(vectors)})
         return embeddings_output(run, read_embeddings(read_data_dir(run["data"])))
 
-    def one_side(self, side: "OneSide") -> "Described":
+    def one_side(self, side: OneSide) -> Described:
         return side.sample.embedding(side.record.details["dimension"])

@@ -48,7 +48,7 @@ _CLASSES = {
 class _Stages(Mapping[str, type["Stage"]]):
     """A stage is imported when it is asked for. Importing all would double a small command's start-up."""
 
-    def __getitem__(self, name: str) -> type["Stage"]:
+    def __getitem__(self, name: str) -> type[Stage]:
         module, class_name = _CLASSES[name].split(".")
         stage: type[Stage] = getattr(importlib.import_module(f"sv_tools.stages.{module}"), class_name)
         return stage
@@ -63,6 +63,6 @@ class _Stages(Mapping[str, type["Stage"]]):
 STAGES = _Stages()
 
 
-def stage_of(record: "Record") -> Any:
+def stage_of(record: Record) -> Any:
     """The stage that made a record, with the options that it had."""
     return options.from_json(STAGES[record.stage], record.settings)

@@ -27,7 +27,7 @@ class Evaluation:
     )
 
 
-def _figures(trials: "ScoredTrials", calibrated: list[str]) -> dict[str, bytes]:
+def _figures(trials: ScoredTrials, calibrated: list[str]) -> dict[str, bytes]:
     """File name -> content."""
     from sv_tools.evaluation.plots import file_content, plot
     from sv_tools.formats.splits import SET

@@ -109,7 +109,7 @@ class RunFrontEnd(Stage):
             output = tokens_output(run, [shard], self.gives, [{"stage": self.name, self.gives: True, **link}])
         return replace(output, fitted_on=speakers)
 
-    def one_side(self, side: "OneSide") -> "Described | Tokens":
+    def one_side(self, side: OneSide) -> Described | Tokens:
         """A system folder may come from anyone, so it runs no command: the case brings the command's
         result."""
         if self.gives == "vectors":

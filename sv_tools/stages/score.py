@@ -27,7 +27,7 @@ class Score(BackEndStage):
     )
 
     @property
-    def normalisation(self) -> "Normalisation":
+    def normalisation(self) -> Normalisation:
         from sv_tools.backend.scoring import Normalisation
 
         return Normalisation(self.norm, self.top)

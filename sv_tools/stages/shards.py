@@ -50,7 +50,7 @@ def _read(index: Path) -> _Stored | None:
         files, sizes, items = (arrays.pop(f"shard_{name}").tolist() for name in ("files", "sizes", "items"))
         if [(index.parent / name).stat().st_size for name in files] != sizes:
             return None
-    except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile):
+    except FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile:
         return None
     return _Stored(Shard(index.parent, int(index.name.split(".")[2]), arrays), items, [*files, index.name])
 

@@ -26,7 +26,7 @@ class TrainLlr(TrainModels):
         0.5, "The background's share in each speaker's probabilities.", low=1e-6, high=1
     )
 
-    def training_vectors(self, lineage: "Lineage") -> "Vectors":
+    def training_vectors(self, lineage: Lineage) -> Vectors:
         """The counts behind the probabilities."""
         weights = lineage.weights
         are_probabilities = weights and weights.scheme == "probability" and not lineage.projection
@@ -40,7 +40,7 @@ class TrainLlr(TrainModels):
             )
         return lineage.vectors.with_matrix(weights.tallies(lineage.source))
 
-    def train(self, vectors: "Vectors", enrolments: Sequence["Enrolment"], background: "Array") -> "Models":
+    def train(self, vectors: Vectors, enrolments: Sequence[Enrolment], background: Array) -> Models:
         from sv_tools.backend.models import train_llrs
 
         return train_llrs(vectors, enrolments, background, self.smoothing)

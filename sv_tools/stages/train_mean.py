@@ -24,7 +24,7 @@ class TrainMean(TrainModels):
         2000, "Also train this many one-side models of background speakers, for T- and S-norm.", low=0
     )
 
-    def train(self, vectors: "Vectors", enrolments: Sequence["Enrolment"], background: "Array") -> "Models":
+    def train(self, vectors: Vectors, enrolments: Sequence[Enrolment], background: Array) -> Models:
         from sv_tools.backend.models import train_means
 
         return train_means(vectors, enrolments)

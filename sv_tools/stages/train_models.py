@@ -38,14 +38,14 @@ class TrainModels(BackEndStage):
     def files_read(self) -> tuple[str, ...]:
         return ("background", "enroll", *FEATURE_FILES)
 
-    def training_vectors(self, lineage: "Lineage") -> "Vectors":
+    def training_vectors(self, lineage: Lineage) -> Vectors:
         return lineage.vectors
 
-    def train(self, vectors: "Vectors", enrolments: Sequence["Enrolment"], background: "Array") -> "Models":
+    def train(self, vectors: Vectors, enrolments: Sequence[Enrolment], background: Array) -> Models:
         """Serves a split's models and one enrolled speaker alike."""
         raise NotImplementedError
 
-    def prepare(self, run: Run) -> tuple["Vectors", list["Enrolment"], Output]:
+    def prepare(self, run: Run) -> tuple[Vectors, list[Enrolment], Output]:
         """The training vectors; the split's enrolments, then the cohort's; and the output but for the
         models."""
         import numpy as np

@@ -64,7 +64,7 @@ class TrainNap(BackEndStage):
     def files_read(self) -> tuple[str, ...]:
         return ("background", f"side2{self.channel_label}") if self._uses_channels else ("background",)
 
-    def _channels(self, split: "Split", guessed: Path | None, sides: list[str]) -> list[str]:
+    def _channels(self, split: Split, guessed: Path | None, sides: list[str]) -> list[str]:
         from sv_tools.formats import tables
 
         if not self._uses_channels:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def recogniser_output(recogniser: "Recogniser", **details: object) -> Output:
+def recogniser_output(recogniser: Recogniser, **details: object) -> Output:
     from sv_tools.formats.mixtures import named_arrays
 
     variants = {

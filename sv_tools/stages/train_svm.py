@@ -42,7 +42,7 @@ class TrainSvm(TrainModels):
     def most_jobs(self, size: CorpusSize) -> int:
         return 1 if self.solver == "liblinear" else math.ceil((size.models + self.cohort) / _MODELS_A_SHARD)
 
-    def train(self, vectors: "Vectors", enrolments: Sequence["Enrolment"], background: "Array") -> "Models":
+    def train(self, vectors: Vectors, enrolments: Sequence[Enrolment], background: Array) -> Models:
         from sv_tools.backend.models import train_svms
 
         return train_svms(vectors, enrolments, background, self.cost, self.solver)
@@ -62,7 +62,7 @@ class TrainSvm(TrainModels):
             )
             return output
 
-        def train(places: Sequence[int], folder: Path, number: int) -> "Arrays":
+        def train(places: Sequence[int], folder: Path, number: int) -> Arrays:
             chosen = [enrolments[place] for place in places]
             return model_arrays(settled.train(vectors, chosen, output.arrays["background"]), vectors)
 

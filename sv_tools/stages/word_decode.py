@@ -47,7 +47,7 @@ class WordDecode(SideStage, AudioInput):
     def gigabytes(self, size: CorpusSize) -> float:
         return 8
 
-    def _recognise(self, recording: "Recording") -> "pl.DataFrame":
+    def _recognise(self, recording: Recording) -> pl.DataFrame:
         """Token rows, each with its side."""
         import polars as pl
 
@@ -78,7 +78,7 @@ class WordDecode(SideStage, AudioInput):
         recordings = recordings_of(read_data_dir(run["data"]), self.channel)
         chain = [{"stage": self.name, "model": self.model, "language": self.language}]
 
-        def decode(places: Sequence[int], folder: Path, number: int) -> "Arrays":
+        def decode(places: Sequence[int], folder: Path, number: int) -> Arrays:
             recording = recordings[places[0]]
             return write_tokens(
                 to_tokens(self._recognise(recording), sorted(recording.sides), words=True), folder, number
@@ -89,5 +89,5 @@ class WordDecode(SideStage, AudioInput):
 
         return Sharded(list(map(recording_key, recordings)), chain, decode, merge, items_a_shard=1, kept=True)
 
-    def one_side(self, side: "OneSide") -> "Tokens":
+    def one_side(self, side: OneSide) -> Tokens:
         return side.sample.joined_tokens(list(map(self._recognise, side.sample.recordings())), words=True)

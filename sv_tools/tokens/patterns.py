@@ -13,7 +13,7 @@ from sv_tools.arrays import Array
 from sv_tools.errors import InputError
 from sv_tools.tokens.streams import Tokens, hashes_of
 
-Pattern = tuple[tuple[str, int], ...]  # (attribute, offset from the token)
+type Pattern = tuple[tuple[str, int], ...]  # (attribute, offset from the token)
 
 _PAUSES = (0.025, 0.155, 0.305, 0.605, 1.205, 3.005)  # edges lie between the usual 10 ms steps
 _BREAKS = (0.025, 1.005)

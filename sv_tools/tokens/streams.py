@@ -28,7 +28,7 @@ class Tokens:
     def side_of_token(self) -> Array:
         return np.repeat(np.arange(len(self.sides)), np.diff(self.offsets))
 
-    def _at(self, tokens: Array | slice, sides: list[str], offsets: Array) -> "Tokens":
+    def _at(self, tokens: Array | slice, sides: list[str], offsets: Array) -> Tokens:
         starts, durations = (
             None if times is None else times[tokens] for times in (self.starts, self.durations)
         )
@@ -36,11 +36,11 @@ class Tokens:
             sides, offsets, self.vocabulary, self.ids[tokens], self.opens[tokens], starts, durations
         )
 
-    def part(self, sides: slice) -> "Tokens":
+    def part(self, sides: slice) -> Tokens:
         offsets = self.offsets[sides.start : sides.stop + 1]
         return self._at(slice(offsets[0], offsets[-1]), self.sides[sides], offsets - offsets[0])
 
-    def keep(self, kept: Array) -> "Tokens":
+    def keep(self, kept: Array) -> Tokens:
         """Only these tokens. A stretch that loses its first token begins at its next."""
         stretch = np.cumsum(self.opens)[kept]
         remaining = self._at(kept, self.sides, offsets_of(kept)[self.offsets])
@@ -58,11 +58,11 @@ class Tokens:
         gaps[self.offsets[1:][np.diff(self.offsets) > 0] - 1] = np.inf
         return np.asarray(gaps.round(4))
 
-    def without_stretches(self) -> "Tokens":
+    def without_stretches(self) -> Tokens:
         """Each side as one stretch."""
         return replace(self, opens=np.diff(self.side_of_token, prepend=-1) > 0)
 
-    def opened_at_pauses(self, longest: float = STRETCH_PAUSE) -> "Tokens":
+    def opened_at_pauses(self, longest: float = STRETCH_PAUSE) -> Tokens:
         return replace(self, opens=self.opens | np.roll(self.pauses() > longest, 1))
 
 

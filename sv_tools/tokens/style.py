@@ -66,7 +66,7 @@ class Lexicon:
     absence_curves: Array  # common words × 2
 
     @classmethod
-    def of(cls, sides: list[Tokens], speakers: Array) -> "Lexicon":
+    def of(cls, sides: list[Tokens], speakers: Array) -> Lexicon:
         said = [_words(side) for side in sides]
         words, counts = np.unique(np.concatenate(said), return_counts=True)
         side_shares = np.unique(np.concatenate([np.unique(side) for side in said]), return_counts=True)[
@@ -117,7 +117,7 @@ class Lexicon:
             return float(np.sqrt(count / len(words)))  # a root steadies the variance of a count
 
         vocabulary = [
-            rate(counts[is_unknown].sum()),
+            rate(int(counts[is_unknown].sum())),
             np.mean(_looked_up(self.bigrams, self.bigram_speakers, _bigrams(words)) <= is_member),
             (missing + absence * np.log(absence)).sum(),
             np.log((others + 0.5) / total)[ids].mean(),

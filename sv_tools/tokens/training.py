@@ -51,7 +51,7 @@ class _Counts(NamedTuple):
     unaligned: list[str]
 
 
-Aligner = Callable[[Hmm, Example], Array]  # each frame's state, or nothing on failure
+type Aligner = Callable[[Hmm, Example], Array]  # each frame's state, or nothing on failure
 
 
 def _spread(hmm: Hmm, phones: Sequence[int], length: int) -> Array:

@@ -28,7 +28,7 @@ class Extractor:
     rate: int
 
     @classmethod
-    def stored(cls, output: Path, link: dict[str, Any], threads: int) -> "Extractor":
+    def stored(cls, output: Path, link: dict[str, Any], threads: int) -> Extractor:
         """That which made an output, whose chain begins with `link`."""
         model = read_model(output / MODEL_FILE, threads)
         if model.sha256 != link["model_sha256"]:

@@ -26,14 +26,14 @@ class Lineage:
     weights: Weights | None = None
     projection: Projection | None = None
 
-    def transform(self, source: Vectors) -> "Lineage":
+    def transform(self, source: Vectors) -> Lineage:
         """Other sides, taken the same way."""
         vectors = source if self.weights is None else self.weights.apply(source)
         if self.projection is not None:
             vectors = self.projection.apply(vectors)
         return replace(self, source=source, vectors=vectors)
 
-    def require_same_stretches(self, other: "Lineage", fitted: Path, given: Path) -> None:
+    def require_same_stretches(self, other: Lineage, fitted: Path, given: Path) -> None:
         counted, counted_there = (
             lineage.source_record.details.get("stretches", "none") != "none" for lineage in (self, other)
         )
@@ -115,7 +115,7 @@ class ModelSet:
     cohort_rows: Array  # the row that each cohort model was trained on
 
     @classmethod
-    def read(cls, path: Path, reader: Reader = READER) -> "ModelSet":
+    def read(cls, path: Path, reader: Reader = READER) -> ModelSet:
         record = store.read_record(path, "models")
         lineage, arrays = reader.lineage(store.referenced(path, record, "vectors")), store.load_arrays(path)
         return cls(

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 _LEAST_SHARED_SPEAKERS = 40
 # Folds (None in a fixed evaluation), enrolments and trials.
-Parts = tuple[dict[str, int] | None, pl.DataFrame, pl.DataFrame]
+type Parts = tuple[dict[str, int] | None, pl.DataFrame, pl.DataFrame]
 
 
 def _sides(data: DataDir, folds: Mapping[str, int] | None) -> pl.DataFrame:

@@ -98,7 +98,7 @@ class Sample:
             pieces = [piece.rows for piece in self.pieces]
         return self.joined_tokens(pieces, words=words)
 
-    def joined_tokens(self, pieces: Sequence["pl.DataFrame"], *, words: bool) -> Tokens:
+    def joined_tokens(self, pieces: Sequence[pl.DataFrame], *, words: bool) -> Tokens:
         """From each piece's token rows, whose times count from its own start."""
         import polars as pl
 

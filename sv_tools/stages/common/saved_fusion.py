@@ -22,7 +22,7 @@ _LEVELS = np.linspace(0, 1, 101)
 _TOLERANCE = 0.12  # of the largest gap between two distribution functions, beyond chance
 _CHANCE = 1.2  # over the root of the number of independent trials
 _MOST_TARGETS = 0.55  # where their share is not known; balanced lists have a half
-Quantiles = Mapping[str, Sequence[Sequence[float]]]  # enrolment size -> of the targets, and of the others
+type Quantiles = Mapping[str, Sequence[Sequence[float]]]  # enrolment size -> of the targets, and of the rest
 
 
 def _by_size(evidence: Evidence) -> dict[int, Array]:

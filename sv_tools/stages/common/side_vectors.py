@@ -26,20 +26,20 @@ class SideVector:
     digest: int
 
     @classmethod
-    def of_speech(cls, features: SideFeatures, expand: Callable[[Array], Arrays]) -> "SideVector":
+    def of_speech(cls, features: SideFeatures, expand: Callable[[Array], Arrays]) -> SideVector:
         return cls(
             expand(features.speech_frames()) if features.seconds else {}, features.seconds, features.digest
         )
 
     @classmethod
-    def of_embeddings(cls, embeddings: Sequence[Array]) -> "SideVector":
+    def of_embeddings(cls, embeddings: Sequence[Array]) -> SideVector:
         """Their mean. Extractors give a vector of zeros where they found no speech."""
         if not (heard := [embedding for embedding in embeddings if embedding.any()]):
             return cls({}, 0.0, 0)
         mean = np.mean(heard, axis=0)
         return cls({"vectors": mean}, 1.0, digest(mean.tobytes()))
 
-    def as_row(self, side: str, dimension: int) -> "Vectors":
+    def as_row(self, side: str, dimension: int) -> Vectors:
         from sv_tools.backend.vectors import Vectors  # which loads scipy
 
         vector = self.vectors.get("vectors", np.zeros(dimension, np.float32))

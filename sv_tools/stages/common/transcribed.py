@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 _LONGEST_FRAMES = 12000  # alignment takes memory in the square of an utterance's length
 _MOST_FRAMES = 5_000_000  # 14 hours: monophones gain nothing from more
-Spoken = tuple[list[list[str]], Array | None]  # an utterance's words as phones, and perhaps the phones' times
+type Spoken = tuple[list[list[str]], Array | None]  # an utterance's words as phones, and perhaps their times
 
 
 def spoken_from_text(
