@@ -63,7 +63,7 @@ def test_metrics_and_fusion_agree_with_the_stages(tmp_path):
 @pytest.mark.parametrize(("kind", "scores"), [(Fusion, SCORES), (Calibrator, SCORES[:, 1])])
 def test_calibration_is_weighted_logistic_regression(kind, scores):
     columns, weights = scores.reshape(1200, -1), np.where(IS_TARGET, 0.1 / 300, 0.9 / 900)
-    oracle = LogisticRegression(C=1e9, solver="newton-cholesky").fit(columns, IS_TARGET, weights)
+    oracle = LogisticRegression(alpha=0, solver="newton-cholesky").fit(columns, IS_TARGET, weights)
     fitted = kind(prior=0.1).fit(scores, IS_TARGET)
     assert fitted.coef_ == pytest.approx(oracle.coef_[0], rel=0.03)  # ours has a slight penalty
     assert fitted.predict_proba(scores) == pytest.approx(oracle.predict_proba(columns), abs=0.02)

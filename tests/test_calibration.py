@@ -31,7 +31,7 @@ def test_logistic_regression_equals_scikit_learn():
     evidence, is_target, _ = gaussian_trials(2000)
     design = np.column_stack([(evidence.scores + 3) / [0.01, 50], np.ones(2000)])
     shares = 1 / np.bincount(is_target)[is_target.astype(int)]
-    oracle = LogisticRegression(C=1e12, tol=1e-10).fit(
+    oracle = LogisticRegression(alpha=0, tol=1e-10).fit(
         design[:, :2], is_target, shares * np.where(is_target, 200, 1800)
     )
     np.testing.assert_allclose(

@@ -17,7 +17,7 @@ from sv_tools.backend.sparse_products import (
     part_columns,
 )
 
-_DENSE_SHARE = 0.1  # a column in more of the rows than this is quicker in a dense product
+_DENSE_SHARE = 0.13  # a column in more of the rows than this is quicker in a dense product
 
 
 @dataclass(frozen=True)
