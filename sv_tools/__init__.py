@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from sv_tools.api.svm import SpeakerSVM
     from sv_tools.casework.verifier import Verifier
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
 __all__ = [
     "NAP",
     "Calibrator",

@@ -44,7 +44,7 @@ class _Bands(NamedTuple):
     """What an analysis takes from each frame's spectrum, and what it makes of that."""
 
     weights: Array  # (bands, bins)
-    analyse: Callable[[Array], Array]  # powers (bands, frames) -> (frames, features)
+    analyse: Callable[[Array], Array]  # powers (bands, frames), which it may change -> (frames, features)
 
 
 def _fft_length(width: int) -> int:
@@ -99,7 +99,8 @@ def _mel_analysis(settings: FilterAnalysis, rate: int, size: int) -> _Bands:
     to_cepstra[:-1, 1:] = library.lifter(np.sqrt(2 / count) * cosines, _LIFTER)[:, 1:]
 
     def analyse(powers: Array) -> Array:
-        return np.asarray(np.log(powers + _TINY).T @ to_cepstra)
+        powers += _TINY
+        return np.asarray(np.log(powers, out=powers).T @ to_cepstra)
 
     return _Bands(np.vstack([filters, np.ones(size // 2 + 1)]) / size, analyse)
 

@@ -273,7 +273,7 @@ def _mono_blocks(source: Source, sound: _Sound, place: int) -> Iterator[Array]:
     for channels in sound.blocks():
         if undecided and not (len(channels) == sound.channels and _are_one_signal(channels)):
             raise no_choice
-        silent = silent and not channels[0].any()
+        silent = undecided and silent and not channels[0].any()
         block = channels[min(place, len(channels) - 1)]
         if block.dtype.kind == "f" and not np.isfinite(block).all():
             raise source.fail(
