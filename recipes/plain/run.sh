@@ -64,6 +64,6 @@ fi
 sv-tools eval-det "$exp/protocol/trials" "$exp"/scores/{glds-nap,phone-tfllr,fusion}.txt
 # EER % on LibriSpeech through simulated telephones (libri-tel in docs/results.md):
 #   enrolment sides       1       2       4
-#   glds-nap           8.74    6.10    3.19
+#   glds-nap           8.74    6.09    3.21
 #   phone-tfllr       24.67   18.08   12.32
-#   fusion             8.45    6.02    3.35
+#   fusion             8.45    6.03    3.35
