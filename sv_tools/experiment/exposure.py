@@ -20,7 +20,7 @@ from sv_tools.formats.splits import Conditions, Split
 from sv_tools.formats.token_sources import token_source
 from sv_tools.stages.common.lineage import ModelSet
 from sv_tools.stages.count_ngrams import as_counted
-from sv_tools.stages.make_protocol import DEVELOPMENT
+from sv_tools.stages.make_protocol import DEPLOYED, DEVELOPMENT
 from sv_tools.stages.registry import stage_of
 from sv_tools.stages.score import Score
 from sv_tools.tokens.ngrams import find_terms
@@ -174,9 +174,8 @@ class Ranking:
         """Each target test side against one model of every speaker enrolled in its split, of either
         gender. There are none if no split has two speakers."""
         splits = store.read_record(self._exp / "protocol").details["splits"]
-        return [
-            each for name in splits if not name.startswith(DEVELOPMENT) for each in self._attempts_in(name)
-        ]
+        tested = [name for name in splits if name != DEPLOYED and not name.startswith(DEVELOPMENT)]
+        return [each for name in tested for each in self._attempts_in(name)]
 
     def term_sum(self, split: str, model: str, sides: Sequence[str]) -> TermSum:
         sums = [stream.term_sum(model, sides) for stream in self._streams(split)]
