@@ -11,7 +11,7 @@ from scipy import sparse
 
 from sv_tools.arrays import Array, codes
 from sv_tools.backend.nap import Projection, basis_on_rows
-from sv_tools.backend.vectors import Vectors
+from sv_tools.backend.vectors import GRAM_LIMIT, Vectors
 
 _MOST_SPEAKERS = 2000
 _REPEATS_FOR_HALF_GAIN = 1500  # sides beyond each speaker's first
@@ -61,6 +61,8 @@ def with_speaker_subspace(
     chosen = np.argsort(-sizes, kind="stable")[: min((sizes > 1).sum(), _MOST_SPEAKERS)]
     if (rank := min(rank, len(chosen) * 3 // 4)) < 2:
         return projection, coordinates
+    if len(vectors.ids) <= GRAM_LIMIT:
+        _ = vectors.plain_gram  # which NAP may have left in this process; a resumed run must round alike
     is_member = np.isin(speakers, chosen)
     rows, repeats = background[is_member], is_member.sum() - len(chosen)
     values, on_rows = _speaker_directions(vectors, rows, codes(speakers[is_member]), rank)
