@@ -113,3 +113,19 @@ def test_weights_follow_the_enrolments_size(trained):
     assert scores_in(exp / "fused.txt") == pytest.approx(expected, abs=1e-6)
     write(exp, other=["a b 1"])
     assert "record their enrolment sizes" in refused("fuse", "--size-powers=1", exp / "other", exp / "no.txt")
+
+
+def test_the_subspace_does_not_depend_on_a_gram_matrix_left_by_nap():
+    """A resumed run has none, and SVMs would magnify a difference in rounding."""
+    data = sparse.random_array((len(SPEAKERS), 300), density=0.3, format="csr", dtype=np.float32, rng=0)
+    vectors, background = vectors_of(data), np.arange(len(SPEAKERS))
+    nap = nap_of(corank=3, centre=True, unit_length=True)
+    projection, coordinates = fit_projection(nap, vectors, background, SPEAKERS, 0 * SPEAKERS)
+    (_, at_once), (_, resumed) = (
+        subspace.with_speaker_subspace(
+            projection, coordinates, projection.apply(read, coordinates), background, SPEAKERS, 5, 5.0
+        )
+        for read in (vectors, vectors_of(data))
+    )
+    assert vectors.has_gram
+    np.testing.assert_array_equal(at_once, resumed)
