@@ -68,16 +68,9 @@ def _keys_of(*frames: pl.DataFrame) -> list[Array]:
     return [np.add(key, side, out=key) for key, side in zip(keys, sides, strict=True)]
 
 
-def _rises(keys: Array) -> bool:
-    """As those of most trial lists do, which then need no sorting."""
-    return bool((keys[1:] > keys[:-1]).all())
-
-
 def _sort(keys: Array) -> Array:
     """Sort in place, and return the order. A plain sort is several times quicker than argsort, so where they
     fit, the places ride in the keys' low bits."""
-    if _rises(keys):
-        return np.arange(len(keys))
     place_bits = len(keys).bit_length()
     if int(keys.max()).bit_length() + place_bits > 63:
         keys[:] = keys[order := np.argsort(keys)]
@@ -92,8 +85,6 @@ def _sort(keys: Array) -> Array:
 
 def count_repeats(frame: pl.DataFrame) -> int:
     (keys,) = _keys_of(frame)
-    if _rises(keys):
-        return 0
     if keys.max(initial=0) < 1 << 32:
         keys = keys.astype(np.uint32)  # which sort twice as fast
     keys.sort()
