@@ -5,19 +5,7 @@ import shutil
 import numpy as np
 import pytest
 import soundfile
-from helpers import (
-    JACKKNIFE,
-    ROOT,
-    bursts,
-    jackknife,
-    refused,
-    rows,
-    scores_in,
-    shell,
-    sv,
-    text_corpus,
-    write,
-)
+from helpers import ROOT, bursts, jackknife, refused, rows, scores_in, shell, sv, text_corpus, write
 from test_neural import network
 
 from sv_tools.experiment.exposure import Ranking
@@ -133,9 +121,7 @@ def test_a_planted_habit_exposes_its_speaker(run):
 def test_the_split_for_a_system_folder_takes_no_part_in_rankings(texts, tmp_path):
     rankings = []
     for more in ([], ["--deploy"]):
-        shell(
-            JACKKNIFE, "--data", texts, "--exp", tmp_path / "exp", "--systems=word-llr", "--fuse=false", *more
-        )
+        jackknife(texts, tmp_path / "exp", "word-llr", "--fuse=false", *more)
         rankings.append(json.loads(sv("rank-speakers", "--json", tmp_path / "exp", "word-llr"))["top"])
     assert rankings[0] == rankings[1]
     assert rankings[0]["1"]["rate"] > rankings[0]["1"]["chance"]
