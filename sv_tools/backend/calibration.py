@@ -1,6 +1,7 @@
 """Fusion and calibration by prior-weighted logistic regression."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,12 @@ from sv_tools.errors import InputError
 from sv_tools.threads import in_threads
 
 _BLOCK = 1 << 13  # trials
+_SAMPLE = 1 << 15  # trials that give Newton's method its start
 # Of a system's slope, and again of its offset: 1, u, v, u², uv, n and n².
 _IS_AMOUNT_TERM = np.array([False, True, True, True, True, False, False])
 _TERMS = 2 * len(_IS_AMOUNT_TERM)
+_QUANTITY_SCALES = np.array([1, 1 / 4, 1 / 4, 1 / 2])  # of s, u, v and n
+_LAST_STEP = 1e-8  # twice the loss that it saves
 _MOST_ENTRIES = 1 << 27  # of the design matrix: 1 GB
 _AMPLE_TRIALS = 6000  # of the rarer class
 _PENALTY = 1.0  # on each squared weight, in trials of the rarer class
@@ -28,12 +32,12 @@ class Evidence:
     sides: Array  # of the enrolment; 1 where not known
 
     def __getitem__(self, index: Any) -> Evidence:
-        return Evidence(*(values[index] for values in vars(self).values()))
+        return Evidence(self.scores[index], self.enrolment[index], self.test[index], self.sides[index])
 
     def quantities(self) -> Array:
-        """(s, u, v, n) × trials × systems."""
-        logs = [np.log(np.maximum(amounts, 1e-3)) for amounts in (self.enrolment, self.test, self.sides)]
-        return np.stack([self.scores, *logs])
+        """Systems × (s, u, v, n) × trials: the score, and the logarithms of the three amounts."""
+        logs = [np.log(np.maximum(amounts.T, 1e-3)) for amounts in (self.enrolment, self.test, self.sides)]
+        return np.stack([self.scores.T, *logs], axis=1)
 
 
 @dataclass(frozen=True)
@@ -51,57 +55,72 @@ class Calibrator:
     high: Array
     weights: Array  # systems × (a, b) × terms, flattened
 
-    def design(self, evidence: Evidence) -> Array:
-        quantities = evidence.quantities()
-        quantities[1:] = quantities[1:].clip(self.low.T[1:, None], self.high.T[1:, None])
-        s, u, v, n = (quantities - self.centre.T[:, None]) / self.spread.T[:, None]
-        # The amounts' terms are scaled down, so that the penalty holds them back until data demand them.
-        amounts = np.stack([np.ones_like(u), u / 4, v / 4, u * u / 8, u * v / 8, n / 2, n * n / 4])
-        terms = np.concatenate([amounts * np.nan_to_num(s), amounts * ~np.isnan(s)])
-        return terms.transpose(2, 0, 1).reshape(-1, len(s)).T
+    def design(self, quantities: Array) -> Array:
+        """(trials, weights): what each weight multiplies, for quantities as `Evidence` gives them."""
+        systems, _, count = quantities.shape
+        terms = np.empty((systems, 2, len(_IS_AMOUNT_TERM), count))
+        for system, part in product(range(systems), blocks(count, _BLOCK)):
+            values = quantities[system, :, part].copy()
+            values[1:].clip(self.low[system, 1:, None], self.high[system, 1:, None], out=values[1:])
+            values -= self.centre[system, :, None]
+            # The amounts' terms are scaled down, so that the penalty holds them back until data demand them.
+            values *= (_QUANTITY_SCALES / self.spread[system])[:, None]
+            s, u, v, n = values
+            slope_terms, offset_terms = terms[system, :, :, part]
+            np.stack([np.ones_like(u), u, v, 2 * u * u, 2 * u * v, n, n * n], out=offset_terms)
+            np.multiply(offset_terms, s, out=slope_terms)
+            terms[system, :, :, part][:, :, np.isnan(s)] = 0
+        return terms.reshape(len(self.weights), count).T
 
     def __call__(self, evidence: Evidence) -> Array:
-        parts = [self.design(evidence[part]) @ self.weights for part in blocks(len(evidence.scores), _BLOCK)]
-        return np.concatenate([np.zeros(0), *parts])
+        parts = blocks(len(evidence.scores), _BLOCK)
+        ratios = [self.design(evidence[part].quantities()) @ self.weights for part in parts]
+        return np.concatenate([np.zeros(0), *ratios])
 
 
 def logistic_regression(
-    design: Array, is_target: Array, shares: Array, prior: float, penalty: float
+    design: Array, is_target: Array, shares: Array, prior: float, penalty: Array | float
 ) -> Array:
-    """Weights that minimise the prior-weighted cross-entropy of design @ weights as an LLR, by Newton's
-    method. Each class's `shares` sum to one."""
+    """Weights w that minimise the prior-weighted cross-entropy of design @ w as an LLR, plus ½ Σ penalty w²,
+    by Newton's method. `design` is (trials, weights), and each class's `shares` sum to one."""
     counts = shares * np.where(is_target, prior, 1 - prior)
     sign, shift = np.where(is_target, 1.0, -1.0), np.log(prior / (1 - prior))
 
     def expansion(weights: Array) -> tuple[float, Array, Array]:
         """The loss, its gradient and its Hessian, in one pass over blocks that stay in the cache."""
-        loss, gradient = penalty * float(weights @ weights) / 2, penalty * weights
-        hessian = penalty * np.eye(len(weights))
+        gradient, hessian = penalty * weights, penalty * np.eye(len(weights))
+        loss = float(gradient @ weights) / 2
         for part in blocks(len(design), _BLOCK):
-            margins = sign[part] * (design[part] @ weights + shift)
+            # Unlike `@`, np.dot lets other threads run while it makes a small result.
+            terms = design[part].T.copy()
+            margins = sign[part] * (np.dot(weights, terms) + shift)
             odds = np.exp(-np.abs(margins))
             wrong = np.where(margins > 0, odds, 1) / (1 + odds)
-            loss += counts[part] @ (np.log1p(odds) - np.minimum(margins, 0))
-            gradient -= (counts[part] * sign[part] * wrong) @ design[part]
-            scaled = design[part] * (np.sqrt(counts[part] * odds) / (1 + odds))[:, None]
-            hessian += scaled.T @ scaled
+            loss += np.dot(counts[part], np.log1p(odds) - np.minimum(margins, 0))
+            gradient -= np.dot(terms, counts[part] * sign[part] * wrong)
+            terms *= np.sqrt(counts[part] * odds) / (1 + odds)
+            hessian += np.dot(terms, terms.T)
         return loss, gradient, hessian
 
     weights = np.zeros(design.shape[1])
-    if len(design) > 10 * _BLOCK:  # a sample gives a start that is a few steps from the end
-        weights = logistic_regression(design[::8].copy("F"), is_target[::8], 8 * shares[::8], prior, penalty)
+    if len(design) > 3 * _SAMPLE:
+        # Drawn by their shares, the rare targets are half of a sample, whose fit is two steps from the end.
+        draws = np.diff(np.floor(np.cumsum(shares) * _SAMPLE / 2), prepend=0)
+        drawn = np.flatnonzero(draws)
+        sample = design.T.take(drawn, axis=1).T
+        weights = logistic_regression(sample, is_target[drawn], draws[drawn] * 2 / _SAMPLE, prior, penalty)
     loss, gradient, hessian = expansion(weights)
     while True:
         step = np.linalg.solve(hessian, gradient)
-        if gradient @ step < 1e-8:
+        if gradient @ step < _LAST_STEP:
             return np.asarray(weights - step)
         while (tried := expansion(weights - step))[0] > loss:
             step /= 2
         weights, (loss, gradient, hessian) = weights - step, tried
 
 
-def _training_trials(evidence: Evidence, is_target: Array) -> Array:
-    scored = ~np.isnan(evidence.scores).all(axis=1)
+def _training_trials(evidence: Evidence, is_target: Array, allowed: Array) -> Array:
+    scored = allowed & ~np.isnan(evidence.scores).all(axis=1)
     most = _MOST_ENTRIES // (_TERMS * evidence.scores.shape[1])
     rarer, commoner = sorted(
         (np.flatnonzero(scored & in_class) for in_class in (is_target, ~is_target)), key=len
@@ -135,11 +154,11 @@ def _shares(sides: Array, is_target: Array) -> Array:
     return np.asarray((mix / mix.sum() / np.maximum(counts, 1)).ravel()[cells])
 
 
-def _unfitted(evidence: Evidence, shares: Array) -> Calibrator:
+def _unfitted(quantities: Array, shares: Array) -> Calibrator:
     """With the centre, spread and range of each system's quantities."""
     ranges = []
-    for system in range(evidence.scores.shape[1]):
-        values, weights = evidence[:, system].quantities(), shares
+    for values in quantities:
+        weights = shares
         if not (seen := ~np.isnan(values[0]) & (shares > 0)).all():
             values, weights = (
                 (values[:, seen], shares[seen]) if seen.any() else (np.zeros((4, 1)), np.ones(1))
@@ -153,29 +172,34 @@ def _unfitted(evidence: Evidence, shares: Array) -> Calibrator:
     return Calibrator(centre, spread, low, high, np.zeros(_TERMS * len(ranges)))
 
 
-def fit_calibrator(evidence: Evidence, is_target: Array, prior: float) -> Calibrator:
-    """The calibrator that minimises the cross-entropy of these trials, weighted to the target prior."""
-    trials = _training_trials(evidence, is_target)
-    evidence, is_target = evidence[trials], is_target[trials]
-    shares, rarer = _shares(evidence.sides[:, 0], is_target), np.bincount(is_target).min()
-    unfitted = _unfitted(evidence, shares)
+def _fitted(quantities: Array, sides: Array, is_target: Array, prior: float) -> Calibrator:
+    """`quantities` are as `Evidence` gives them; `sides`, of the enrolment, and `is_target` are (trials,)."""
+    shares, rarer = _shares(sides, is_target), np.bincount(is_target).min()
+    unfitted = _unfitted(quantities, shares)
     # How much someone says is partly a trait of theirs, so a few dozen speakers overfit the terms in u and v.
     damping = np.clip(rarer / _AMPLE_TRIALS, 0.25, 1)
-    scales = np.tile(np.where(_IS_AMOUNT_TERM, damping, 1), 2 * evidence.scores.shape[1])
-    design = np.empty((len(trials), len(scales)), order="F")
-    for part in blocks(len(design), _BLOCK):
-        np.multiply(unfitted.design(evidence[part]), scales, out=design[part])
-    penalty = _PENALTY * min(prior, 1 - prior) / rarer
-    return replace(unfitted, weights=scales * logistic_regression(design, is_target, shares, prior, penalty))
+    strictness = np.tile(np.where(_IS_AMOUNT_TERM, damping**-2, 1), 2 * len(quantities))
+    penalty = strictness * _PENALTY * min(prior, 1 - prior) / rarer
+    weights = logistic_regression(unfitted.design(quantities), is_target, shares, prior, penalty)
+    return replace(unfitted, weights=weights)
+
+
+def fit_calibrator(evidence: Evidence, is_target: Array, prior: float) -> Calibrator:
+    """The calibrator that minimises the cross-entropy of these trials, weighted to the target prior."""
+    trials = _training_trials(evidence, is_target, np.ones(len(is_target), bool))
+    return _fitted(evidence[trials].quantities(), evidence.sides[trials, 0], is_target[trials], prior)
 
 
 def cross_calibrated(evidence: Evidence, is_target: Array, folds: Array, prior: float) -> Array:
     """Each trial's log-likelihood ratio, by a calibrator that saw only the other folds' trials."""
-    ratios = np.empty(len(folds))
+    quantities, ratios = evidence.quantities(), np.empty(len(folds))
 
     def calibrate(fold: int) -> None:
-        in_fold = folds == fold
-        ratios[in_fold] = fit_calibrator(evidence[~in_fold], is_target[~in_fold], prior)(evidence[in_fold])
+        others = _training_trials(evidence, is_target, folds != fold)
+        sides = evidence.sides[:, 0].take(others)
+        calibrator = _fitted(quantities.take(others, axis=2), sides, is_target[others], prior)
+        tested = np.flatnonzero(folds == fold)
+        ratios[tested] = calibrator(evidence[tested])
 
     in_threads(calibrate, np.unique(folds).tolist())
     return ratios

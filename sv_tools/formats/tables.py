@@ -75,7 +75,8 @@ def _celled(path: Path, block: str, layout: Layout) -> str:
 
 def _refuse_long(path: Path, rows: pl.DataFrame, columns: Iterable[str]) -> None:
     for column in columns:
-        if (rows[column].str.len_bytes() > texts.LONGEST_ID).any():
+        fields = rows[column]
+        if fields.null_count() < len(fields) and (fields.str.len_bytes() > texts.LONGEST_ID).any():
             long = rows.filter(pl.col(column).str.len_chars() > texts.LONGEST_ID).select("line", field=column)
             refuse(path, long, f"the field '{{field}}' has over {texts.LONGEST_ID:,} characters. Shorten it.")
 
@@ -99,7 +100,8 @@ def field_blocks(path: Path, layout: Layout, width: int) -> Iterator[pl.DataFram
         )
         if frame["0"].null_count():
             frame = frame.filter(pl.any_horizontal(pl.col(*schema).is_not_null()))
-        if "#" in block or ";;" in block or block.startswith("sep="):
+        # One character is sought many times sooner than two.
+        if "#" in block or (";" in block and ";;" in block) or block.startswith("sep="):
             frame = frame.filter(~comment_in("0"))
         _refuse_long(path, frame, schema)
         yield frame

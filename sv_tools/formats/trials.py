@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from sv_tools.arrays import Array
+from sv_tools.arrays import Array, blocks
 from sv_tools.errors import InputError, some
 from sv_tools.formats import store, tables
 from sv_tools.formats.layouts import column_name
@@ -63,8 +63,11 @@ def _keys_of(*frames: pl.DataFrame) -> list[Array]:
     """For each frame, one small number for each (model, side). All categorical columns share one
     numbering."""
     models, sides = ([frame[name].to_physical().to_numpy() for frame in frames] for name in ("model", "side"))
-    side_count = max(int(numbers.max(initial=0)) for numbers in sides) + 1
-    keys = [np.multiply(numbers, side_count, dtype=np.int64) for numbers in models]
+    model_count, side_count = (
+        max(int(ids.max(initial=0)) for ids in column) + 1 for column in (models, sides)
+    )
+    kind = np.uint32 if model_count * side_count < 1 << 32 else np.int64
+    keys = [np.multiply(numbers, side_count, dtype=kind) for numbers in models]
     return [np.add(key, side, out=key) for key, side in zip(keys, sides, strict=True)]
 
 
@@ -75,18 +78,17 @@ def _sort(keys: Array) -> Array:
     if int(keys.max()).bit_length() + place_bits > 63:
         keys[:] = keys[order := np.argsort(keys)]
         return order
-    keys <<= place_bits
-    keys |= (order := np.arange(len(keys)))
-    keys.sort()
-    np.bitwise_and(keys, (1 << place_bits) - 1, out=order)
-    keys >>= place_bits
+    order = np.left_shift(keys, place_bits, dtype=np.int64)
+    for part in blocks(len(keys), 1 << 16):
+        order[part] |= np.arange(part.start, part.stop)
+    order.sort()
+    np.right_shift(order, place_bits, out=keys, casting="unsafe")
+    order &= (1 << place_bits) - 1
     return order
 
 
 def count_repeats(frame: pl.DataFrame) -> int:
     (keys,) = _keys_of(frame)
-    if keys.max(initial=0) < 1 << 32:
-        keys = keys.astype(np.uint32)  # which sort twice as fast
     keys.sort()
     return int(np.count_nonzero(keys[1:] == keys[:-1]))
 
