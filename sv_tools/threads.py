@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from sv_tools.runners.array import ALLOCATION_VARIABLES, THREAD_VARIABLES
 
@@ -17,7 +18,8 @@ def _thread_limits() -> list[int]:
     return [int(count) for count in counts if count.strip().isdecimal() and int(count)]
 
 
-_LIMITS = _thread_limits()  # as given, before `limit_library_threads` sets any
+# As given, before `limit_library_threads` sets any variable.
+GIVEN_ENVIRONMENT, _LIMITS = dict(os.environ), _thread_limits()
 
 
 def limit_library_threads() -> None:
@@ -54,3 +56,12 @@ def in_threads[Item, Result](function: Callable[[Item], Result], items: Iterable
             return list(pool.map(function, items))
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def side_by_side[First, Second](
+    first: Callable[[], First], second: Callable[[], Second]
+) -> tuple[First, Second]:
+    """Both results, at once if the job has two threads. It pays most where one runs mainly outside Python."""
+    tasks: list[Callable[[], Any]] = [first, second]
+    first_result, second_result = in_threads(lambda task: task(), tasks)
+    return first_result, second_result

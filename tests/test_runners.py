@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from helpers import ENV, SHARED, refused, shell, sv, write
 
-from sv_tools.runners.array import JobArray
+from sv_tools.runners.array import ALLOCATION_VARIABLES, THREAD_VARIABLES, JobArray
 
 STOPPED = "# Ended (code 1): stopped, because its runner was interrupted"
 
@@ -79,6 +79,13 @@ def test_local_runner_follows_kaldis_convention(tmp_path):
     assert "1 of 3 jobs failed, first job 2" in said and last_line(tmp_path / "b.3.log") == "# Ended (code 0)"
     assert "want of memory" in refused("run-local", tmp_path / "c.log", "sh", "-c", "printf half; kill -9 $$")
     assert last_line(tmp_path / "c.log").startswith("# Ended (code 137): killed by signal 9")
+
+
+def test_the_lock_leaves_a_jobs_threads_to_its_scheduler(tmp_path):
+    unset = [f"--unset={name}" for name in (*THREAD_VARIABLES, *ALLOCATION_VARIABLES)]
+    report = "from sv_tools import threads; threads.limit_library_threads(); print(threads.job_threads())"
+    job = ["env", "SLURM_CPUS_PER_TASK=3", "python", "-c", report]
+    assert shell("env", *unset, "sv-tools", "lock", tmp_path, *job) == "3\n"
 
 
 def test_local_jobs_run_together_up_to_the_limit(tmp_path):

@@ -7,6 +7,7 @@ import click
 
 from sv_tools.cli.command import PATH
 from sv_tools.experiment.tidying import remove_partial_outputs
+from sv_tools.threads import GIVEN_ENVIRONMENT
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -24,4 +25,5 @@ def main(exp: Path, words: tuple[str, ...]) -> None:
             fcntl.flock(lock, fcntl.LOCK_EX)
         remove_partial_outputs(exp)
         os.set_inheritable(lock.fileno(), True)
-        os.execvp(words[0], words)
+        # With this process's limit of one thread, no later command or job could use more.
+        os.execvpe(words[0], words, GIVEN_ENVIRONMENT)

@@ -19,14 +19,8 @@ from sv_tools.errors import InputError, some
 from sv_tools.formats import store, tables
 from sv_tools.formats.datadir import DataDir, read_data_dir
 from sv_tools.formats.dense import embeddings_file
-from sv_tools.formats.splits import (
-    DEVELOPMENT_TRIALS,
-    SET,
-    TITLE,
-    enrolments_text,
-    read_enrolments,
-    trials_text_with,
-)
+from sv_tools.formats.protocol_names import DEVELOPMENT_TRIALS, SET, TITLE
+from sv_tools.formats.splits import enrolments_text, read_enrolments, trials_text_with
 from sv_tools.formats.trials import read_trials, trials_text
 
 log = logging.getLogger(__name__)

@@ -14,8 +14,9 @@ from sv_tools.corpora.trial_sets import TrialSet
 from sv_tools.errors import InputError, some
 from sv_tools.formats import tables
 from sv_tools.formats.datadir import DataDir
+from sv_tools.formats.protocol_names import DEVELOPMENT_TRIALS, SET, TITLE
 from sv_tools.formats.recordings import recordings_of
-from sv_tools.formats.splits import DEVELOPMENT_TRIALS, SET, TITLE, enrolments_text, trials_text_with
+from sv_tools.formats.splits import enrolments_text, trials_text_with
 from sv_tools.formats.trials import trials_text
 
 PREFIXES = "protocol/prefixes.json"  # of several test sets, what each has before its models' and sides' ids

@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.fft
-from scipy import sparse
 
 from sv_tools.arrays import Array, Arrays, blocks, offsets_of
 
@@ -25,6 +23,8 @@ _STRANGERS_CORRELATION = 0.85  # stricter, since millions of pairs of strangers 
 def _best_correlations(sketch: Array, others: Sequence[Array]) -> Array:
     """Each other sketch's highest correlation with this one, at any shift where half of the shorter
     overlaps."""
+    import scipy.fft  # jobs that only make sketches do not wait for it
+
     sketch, lengths = sketch.astype(np.float32), np.array([len(other) for other in others])
     padded = np.zeros((len(others), lengths.max()), np.float32)
     for row, other in zip(padded, others, strict=True):
@@ -115,6 +115,8 @@ def _identical(
 
 def _sharing_phrases(sides: Sequence[Array], others: Sequence[Array]) -> list[tuple[int, int]]:
     """The pairs that share half of the phrases of the shorter."""
+    from scipy import sparse
+
     known = np.unique(np.concatenate(others))
 
     def incidence(sketches: Sequence[Array]) -> sparse.csr_array:

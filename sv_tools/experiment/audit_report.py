@@ -11,7 +11,7 @@ from sv_tools.evaluation.plots import file_content, plot
 from sv_tools.evaluation.tables import NOT_MEASURED, Table
 from sv_tools.experiment.audit import Attack, Audit, Leak
 from sv_tools.formats import pages, store
-from sv_tools.formats.splits import SET
+from sv_tools.formats.protocol_names import SET
 
 _LEAK_HEADINGS = ["linkability", "expected disclosure (bits)", "worst case (log10 LR)", "tag"]
 

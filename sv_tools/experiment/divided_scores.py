@@ -7,7 +7,7 @@ import polars as pl
 from sv_tools.corpora.evaluation import PREFIXES
 from sv_tools.experiment.manifest import PLANNED
 from sv_tools.formats import store
-from sv_tools.formats.splits import SET
+from sv_tools.formats.protocol_names import SET
 from sv_tools.formats.trials import read_scores, read_trials, scores_text, trials_text
 
 

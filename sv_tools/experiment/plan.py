@@ -13,7 +13,7 @@ from sv_tools.experiment.manifest import PLANNED, StreamEntry, SystemEntry
 from sv_tools.experiment.scripts import write_waves
 from sv_tools.experiment.waves import Pending, Phase, waves_of
 from sv_tools.formats import store
-from sv_tools.formats.splits import DEVELOPMENT_TRIALS
+from sv_tools.formats.protocol_names import DEVELOPMENT_TRIALS
 from sv_tools.formats.transcripts import transcript_name
 from sv_tools.stages.contract import CorpusSize, Stage
 from sv_tools.stages.count_ngrams import CountNgrams

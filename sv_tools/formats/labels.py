@@ -56,12 +56,13 @@ def timed_rows(rows: pl.DataFrame) -> pl.DataFrame | None:
 
 def text_rows(lines: pl.DataFrame) -> pl.DataFrame:
     """From rows of `file` and `text`, each an utterance."""
-    split = lines.with_row_index("stretch").with_columns(token=pl.col("text").str.extract_all(r"\S+"))
+    # Splitting at one character is several times quicker than matching each word.
+    tokens = pl.col("text").str.replace_all(r"[^\S ]", " ").str.split(" ")
+    rows = lines.with_row_index("stretch").select("file", "stretch", token=tokens).explode("token")
     nothing = pl.lit(None, pl.Float64)
-    rows = split.select(
+    return rows.filter(pl.col("token") != "").select(
         "file", channel=pl.lit("1"), start=nothing, duration=nothing, token="token", stretch="stretch"
     )
-    return rows.explode("token").drop_nulls("token")
 
 
 def read_token_file(path: Path, phones: bool = False, tier: str | None = None) -> pl.DataFrame:

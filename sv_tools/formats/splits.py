@@ -19,10 +19,6 @@ from sv_tools.formats.datadir import DataDir, read_data_dir
 from sv_tools.formats.layouts import ids_hold
 from sv_tools.formats.trials import read_trials
 
-DEVELOPMENT_TRIALS = "dev-trials"  # in a fixed evaluation's protocol, those that calibration learns from
-SET = "set"  # the column of a protocol's trials that names each one's test set, where there are several
-TITLE = "protocol/title"  # what the report calls the data, if not by the name of its folder
-
 
 def read_enrolments(path: Path) -> pl.DataFrame:
     """Rows of line, model and side. A model's sides may be on one line or on several."""

@@ -13,6 +13,7 @@ import os
 import re
 import secrets
 import shutil
+import time
 import tokenize
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
@@ -29,6 +30,8 @@ log = logging.getLogger(__name__)
 
 FORMAT = 3
 RECORD = "record.json"
+_COARSEST_STAMP = 2.0  # seconds, as on FAT
+_HASHES: dict[tuple[Path, int, int, int, int], str] = {}
 
 
 @dataclass
@@ -60,8 +63,16 @@ def _seal(stored: dict[str, Any]) -> str:
 
 
 def file_hash(path: Path) -> str:
+    """A job asks for one file's hash many times, so it is remembered for as long as the file stays the same.
+    One that has only just changed could do so again within the same time stamp."""
     with path.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()
+        status = os.fstat(content.fileno())
+        version = (path, status.st_ino, status.st_size, status.st_ctime_ns, status.st_mtime_ns)
+        is_settled = time.time() - max(status.st_ctime, status.st_mtime) > _COARSEST_STAMP
+        hashed = _HASHES.get(version) or hashlib.file_digest(content, "sha256").hexdigest()
+    if is_settled:
+        _HASHES[version] = hashed
+    return hashed
 
 
 def _record_path(output: Path) -> Path:

@@ -5,4 +5,5 @@ from pathlib import Path
 
 def transcript_name(data: Path, timed: bool) -> str | None:
     """The file of a data directory that word systems read, if it has one."""
-    return next((name for name in ["text", "words.ctm"][timed:] if (data / name).exists()), None)
+    names = ["words.ctm"] if timed else ["text", "words.ctm"]
+    return next((name for name in names if (data / name).exists()), None)

@@ -29,7 +29,6 @@ class ExpandGlds(SideStage):
         return size.back_end_gigabytes  # it refuses vectors that the back end could not hold
 
     def run(self, run: Run) -> Sharded:
-        from sv_tools.acoustic.glds import mean_monomials, monomial_count
         from sv_tools.formats.features import read_features
         from sv_tools.memory import require_memory
         from sv_tools.stages.common.side_vectors import expansion
@@ -37,6 +36,8 @@ class ExpandGlds(SideStage):
         features = read_features(run["features"])
 
         def expand(frames: Array) -> Arrays:
+            from sv_tools.acoustic.glds import mean_monomials, monomial_count  # a merge needs no numba
+
             require_memory(
                 14.0 * monomial_count(frames.shape[1], self.degree) * len(features.sides),
                 f"Degree {self.degree} on {frames.shape[1]} features",

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from sv_tools.errors import InputError
 from sv_tools.options import option
 from sv_tools.stages.contract import Output, Run, TrialsStage
+from sv_tools.threads import in_threads
 
 if TYPE_CHECKING:
     import polars as pl
@@ -78,7 +79,7 @@ class Fuse(TrialsStage):
         from sv_tools.stages.common.fusion import merged_amounts
         from sv_tools.stages.common.saved_fusion import apply_saved_fusion
 
-        systems = [read_scores(path) for path in run.step.listed("scores")]
+        systems = in_threads(read_scores, run.step.listed("scores"))
         if (
             len(run.step.inputs.keys() & self.optional_inputs.keys()) + bool(self.weights or self.size_powers)
             > 1

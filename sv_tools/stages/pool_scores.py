@@ -5,6 +5,7 @@ from typing import Any
 
 from sv_tools.errors import InputError
 from sv_tools.stages.contract import Output, Run, TrialsStage
+from sv_tools.threads import in_threads
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class PoolScores(TrialsStage):
         from sv_tools.formats.trials import count_repeats, read_scores, scores_text
         from sv_tools.stages.common.fusion import merged_amounts
 
-        parts = [read_scores(path) for path in run.step.listed("scores")]
+        parts = in_threads(read_scores, run.step.listed("scores"))
         frame = pl.concat(part.frame for part in parts)
         if count_repeats(frame):
             raise InputError(

@@ -1,7 +1,7 @@
 """report: results.json, figures, and a page that holds them."""
 
+import importlib
 import json
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -9,7 +9,7 @@ from sv_tools import __version__
 from sv_tools.formats import store
 from sv_tools.options import option
 from sv_tools.stages.contract import Output, Run, TrialsStage
-from sv_tools.threads import in_threads
+from sv_tools.threads import side_by_side
 
 if TYPE_CHECKING:
     from sv_tools.evaluation.trials import ScoredTrials
@@ -27,10 +27,15 @@ class Evaluation:
     )
 
 
+def _load_slow_libraries() -> None:
+    for name in ("scipy.optimize", "sv_tools.evaluation.plots"):
+        importlib.import_module(name)
+
+
 def _figures(trials: ScoredTrials, calibrated: list[str]) -> dict[str, bytes]:
     """File name -> content."""
     from sv_tools.evaluation.plots import file_content, plot
-    from sv_tools.formats.splits import SET
+    from sv_tools.formats.protocol_names import SET
 
     det = plot("det", trials)
     files = {"det.svg": file_content(det, "svg"), "det.png": file_content(det, "png")}
@@ -77,7 +82,12 @@ class Report(TrialsStage, Evaluation):
         from sv_tools.stages.common.evaluation import evaluate_systems, names_of, read_scored_trials
 
         paths, key = run.step.listed("scores"), run["protocol"] / "trials"
-        trials = read_scored_trials(self, key, paths, Conditions.beside(key), ["size", "gender", "channel"])
+        trials, _ = side_by_side(
+            lambda: read_scored_trials(
+                self, key, paths, Conditions.beside(key), ["size", "gender", "channel"]
+            ),
+            _load_slow_libraries,
+        )
         protocol = (
             run.records["protocol"].details
             if "protocol" in run.records
@@ -88,11 +98,9 @@ class Report(TrialsStage, Evaluation):
             for name, path in zip(names_of(paths), paths, strict=True)
         }
         calibrated = [name for name, details in records.items() if details.get("calibrated")]
-        parts: list[Callable[[], Any]] = [
-            lambda: evaluate_systems(self, trials, key),
-            lambda: _figures(trials, calibrated),
-        ]
-        results, files = in_threads(lambda part: part(), parts)
+        results, files = side_by_side(
+            lambda: evaluate_systems(self, trials, key), lambda: _figures(trials, calibrated)
+        )
         for name, content in files.items():
             (run.folder / name).write_bytes(content)
         figures = {

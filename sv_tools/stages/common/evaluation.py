@@ -15,7 +15,8 @@ from sv_tools.evaluation.metrics import COSTS, Cost
 from sv_tools.evaluation.results import evaluate, looks_reversed
 from sv_tools.evaluation.summary import Summary
 from sv_tools.evaluation.trials import MIXED_SIZES, Grouping, ScoredTrials, TrialSpeakers
-from sv_tools.formats.splits import SET, Conditions
+from sv_tools.formats.protocol_names import SET
+from sv_tools.formats.splits import Conditions
 from sv_tools.formats.trials import lookup, read_scores, read_trials
 from sv_tools.stages.report import Evaluation
 

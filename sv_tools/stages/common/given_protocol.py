@@ -7,7 +7,8 @@ import polars as pl
 from sv_tools.errors import InputError, some
 from sv_tools.formats import tables
 from sv_tools.formats.datadir import DataDir
-from sv_tools.formats.splits import DEVELOPMENT_TRIALS, SET, given_enrolments
+from sv_tools.formats.protocol_names import DEVELOPMENT_TRIALS, SET
+from sv_tools.formats.splits import given_enrolments
 from sv_tools.formats.trials import read_trials
 from sv_tools.memory import require_memory
 

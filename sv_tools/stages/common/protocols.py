@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
+from typing import NamedTuple
 
 import polars as pl
 
@@ -12,7 +13,8 @@ from sv_tools.errors import InputError, some
 from sv_tools.evaluation import protocol
 from sv_tools.formats import tables
 from sv_tools.formats.datadir import DataDir
-from sv_tools.formats.splits import DEVELOPMENT_TRIALS, SET, TITLE, enrolments_text, trials_text_with
+from sv_tools.formats.protocol_names import DEVELOPMENT_TRIALS, SET, TITLE
+from sv_tools.formats.splits import enrolments_text, trials_text_with
 from sv_tools.formats.trials import trials_text
 from sv_tools.memory import require_memory
 from sv_tools.stages.common.corpus_copies import copies_in, require_no_copies, sessions_with_copies
@@ -20,6 +22,7 @@ from sv_tools.stages.common.given_protocol import given_protocol, is_given
 from sv_tools.stages.contract import Output
 from sv_tools.stages.make_protocol import DEPLOYED, DEVELOPMENT, MakeProtocol
 from sv_tools.stages.step import Steps
+from sv_tools.threads import in_threads, side_by_side
 
 log = logging.getLogger(__name__)
 
@@ -149,10 +152,15 @@ def _population(options: MakeProtocol, data: DataDir, sides: pl.DataFrame) -> pl
     return sides.filter(~pl.col("speaker").is_in(options.leave_out))
 
 
-def _splits(
-    options: MakeProtocol, data: DataDir, parts: Parts
-) -> Iterator[tuple[str, pl.DataFrame, pl.DataFrame, pl.DataFrame, pl.DataFrame]]:
-    """(name, background, enrolments, trials, sides under test) for each split."""
+class _Split(NamedTuple):
+    name: str
+    background: pl.DataFrame
+    enrolments: pl.DataFrame
+    trials: pl.DataFrame
+    tested: pl.DataFrame  # the sides under test
+
+
+def _splits(options: MakeProtocol, data: DataDir, parts: Parts) -> Iterator[_Split]:
     folds, enrolments, trials = parts
     sides = _sides(data, folds)
     population = _population(options, data, sides)
@@ -190,9 +198,9 @@ def _splits(
                 f"Split {name} has no background: every speaker is under test. "
                 "Add other speakers, or a protocol/spk2fold."
             )
-        yield name, background, enrolled, split_trials, tested
+        yield _Split(name, background, enrolled, split_trials, tested)
     if options.deploy:
-        yield DEPLOYED, population, enrolments.clear(), trials.clear(), sides.clear()
+        yield _Split(DEPLOYED, population, enrolments.clear(), trials.clear(), sides.clear())
 
 
 def _shared_background(background: pl.DataFrame, fold: int, folds: Mapping[str, int]) -> pl.DataFrame | None:
@@ -202,6 +210,24 @@ def _shared_background(background: pl.DataFrame, fold: int, folds: Mapping[str, 
     middle = numbers[len(numbers) // 2]
     shared = background.filter((pl.col("fold") < middle) != (fold < middle))
     return shared if shared["speaker"].n_unique() >= _LEAST_SHARED_SPEAKERS else None
+
+
+def _split_files(
+    split: _Split, folds: Mapping[str, int] | None, label_lines: Mapping[str, Sequence[tuple[str, str]]]
+) -> dict[str, str]:
+    """File name -> text. `label_lines` holds each label file's lines, each with its side."""
+    files = {"enroll": enrolments_text(split.enrolments), "trials": trials_text(split.trials)}
+    lists = {"background": split.background, "under-test": split.tested}
+    if folds and split.tested.height:
+        shared = _shared_background(split.background, split.tested["fold"][0], folds)
+        if shared is not None:
+            lists["shared-background"] = shared
+    for name, table in lists.items():
+        files[name] = tables.table_text(table.select("side", "speaker").iter_rows())
+    members = set(split.background["side"])
+    for name, lines in label_lines.items():
+        files[name] = "".join([line for side, line in lines if side in members])
+    return files
 
 
 def check_request(options: MakeProtocol, data: DataDir) -> None:
@@ -242,9 +268,11 @@ def _require_apart(data: DataDir, sketches: Mapping[str, Arrays], roles: Mapping
 
 
 def protocol_output(options: MakeProtocol, data: DataDir, sketches: Mapping[str, Arrays]) -> Output:
-    copies = copies_in(data, sketches)
+    copies, given = side_by_side(
+        lambda: copies_in(data, sketches), lambda: given_protocol(data) if is_given(data) else None
+    )
     sessions = sessions_with_copies(data.labels("session"), copies)
-    parts = given_protocol(data) if is_given(data) else _made(options, data, sessions)
+    parts = given or _made(options, data, sessions)
     folds, enrolments, trials = _without_copied_trials(parts, copies) if copies else parts
     trials = _restricted(options, data, enrolments, trials)
     labels = {name: data.labels(name) for name in data.label_names()} | {"session": sessions}
@@ -265,28 +293,14 @@ def protocol_output(options: MakeProtocol, data: DataDir, sketches: Mapping[str,
         f"side2{label}": [(line.partition(" ")[0], line) for line in texts[f"side2{label}"].splitlines(True)]
         for label in labels
     }
-    names = []
+    splits = list(_splits(options, data, (folds, enrolments, trials)))
+    split_files = in_threads(lambda split: _split_files(split, folds, label_lines), splits)
     roles: dict[str, set[str]] = {"training": set(), "development": set(), "evaluation": set()}
-    for name, background, enrolled, split_trials, tested in _splits(
-        options, data, (folds, enrolments, trials)
-    ):
-        files = {"enroll": enrolments_text(enrolled), "trials": trials_text(split_trials)}
-        lists = {"background": background, "under-test": tested}
-        if (
-            folds
-            and tested.height
-            and (shared := _shared_background(background, tested["fold"][0], folds)) is not None
-        ):
-            lists["shared-background"] = shared
-        for file, table in lists.items():
-            files[file] = tables.table_text(table.select("side", "speaker").iter_rows())
-        members = set(background["side"])
-        for name_of_file, lines in label_lines.items():
-            files[name_of_file] = "".join([line for side, line in lines if side in members])
-        texts |= {f"splits/{name}/{file}": text for file, text in files.items()}
-        names.append(name)
-        roles["training"] |= members if name != DEPLOYED else set()
-        roles["development" if name.startswith(DEVELOPMENT) else "evaluation"] |= set(tested["side"])
+    for split, files in zip(splits, split_files, strict=True):
+        texts |= {f"splits/{split.name}/{file}": text for file, text in files.items()}
+        roles["training"] |= set(split.background["side"]) if split.name != DEPLOYED else set()
+        role = "development" if split.name.startswith(DEVELOPMENT) else "evaluation"
+        roles[role] |= set(split.tested["side"])
     if not folds:
         _require_apart(data, sketches, roles)
     counts = {
@@ -301,5 +315,5 @@ def protocol_output(options: MakeProtocol, data: DataDir, sketches: Mapping[str,
     note = tables.read_text(data.path / "NOTE").strip() if data.has("NOTE") else ""
     structure = Steps().side_structure(data.path)  # spares the planner from parsing the data again
     title = tables.read_text(data.path / TITLE).strip() if data.has(TITLE) else data.path.resolve().name
-    details = {"splits": names, "counts": counts, "data": title, "note": note}
+    details = {"splits": [split.name for split in splits], "counts": counts, "data": title, "note": note}
     return Output(texts=texts, details=details | {"structure": structure})
