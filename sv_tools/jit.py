@@ -5,8 +5,11 @@ from collections.abc import Callable
 from typing import Any, cast
 
 import numba
+from llvmlite import ir
+from numba.core import cgutils, types
 from numba.core.caching import FunctionCache
 from numba.core.runtime.nrt import rtsys
+from numba.extending import intrinsic
 
 
 class _Cache(FunctionCache):
@@ -27,3 +30,21 @@ def compiled[F: Callable[..., Any]](function: F) -> F:
     with contextlib.suppress(RuntimeError):  # nowhere to write: a read-only install with no home folder
         dispatcher._cache = _Cache(function)
     return cast(F, dispatcher)
+
+
+def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """prefetch(array, index), in compiled code, starts to bring an entry of a contiguous array into the cache
+    and does not wait for it. An index out of bounds does no harm."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        entries = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(entries, [arguments[1]]), cgutils.voidptr_t)
+        for_reading, in_all_caches, as_data = map(cgutils.int32_t, (0, 3, 1))
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        builder.call(function, [address, for_reading, in_all_caches, as_data])
+
+    return types.void(array, index), generate
+
+
+prefetch = cast(Callable[[Any, Any], None], intrinsic(_prefetch))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg.blas import ssyrk
 
-from sv_tools.arrays import Array, Matrix
+from sv_tools.arrays import Array, Matrix, offsets_of
 from sv_tools.backend.sparse_products import (
     add_dense_rows,
     add_products,
@@ -58,16 +58,10 @@ class Parted:
     def rare_adder(self) -> Callable[[Array], None]:
         """A function that adds the rare columns' part of X Xᵀ to panels of its lower triangle. A panel is
         (rows a to b, columns 0 to b), and they must come in order."""
-        rare, columns = self.rare, self.rare.tocsc()
-        return partial(
-            add_products,
-            rare.indptr,
-            rare.indices,
-            columns.indptr,
-            columns.indices,
-            columns.data,
-            columns.indptr.copy(),
-        )
+        rare = self.rare
+        starts = offsets_of(np.bincount(rare.indices, minlength=rare.shape[1])).astype(rare.indptr.dtype)
+        gathered = np.empty(rare.nnz, np.uint32), np.empty(rare.nnz, np.float32)
+        return partial(add_products, rare.indptr, rare.indices, rare.data, starts, starts.copy(), *gathered)
 
     def through_weights(self, coefficients: Matrix, rows: Parted) -> Array:
         """(m, t): C X Rᵀ, for sparse coefficients C (m, n), and rows R (t, d) that are parted alike."""

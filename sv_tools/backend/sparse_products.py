@@ -6,34 +6,49 @@ Unsigned indices spare numba its check for negative ones. Callers make the outpu
 import numpy as np
 
 from sv_tools.arrays import Array
-from sv_tools.jit import compiled
+from sv_tools.jit import compiled, prefetch
+
+_AHEAD = 4  # entries
+_LINE, _FIRST_LINES = 16, 6  # numbers in a cache line, and lines of a column that are asked for early
 
 
 @compiled
 def add_products(
     row_starts: Array,
     columns: Array,
+    row_values: Array,
     column_starts: Array,
+    reached: Array,
     rows: Array,
     values: Array,
-    reached: Array,
     out: Array,
 ) -> None:
     """Add to `out`, (h, n), the last h rows of the lower triangle of the first n rows' X Xᵀ.
 
-    `row_starts` and `columns` are X's CSR indices; `column_starts`, `rows` and `values` are its CSC form,
-    with each column's rows in rising order. `reached` begins as a copy of `column_starts`, and is carried
-    from one
-    set of rows to the next.
+    The first three arrays are X in CSR form. The rows so far are also gathered in CSC form, which is carried
+    from one set of rows to the next: column c lies in `rows` and `values` from column_starts[c] to reached[c].
     """
-    first = out.shape[1] - len(out)
+    first, last_entry = out.shape[1] - len(out), len(columns) - 1
     for row in range(first, out.shape[1]):
         line = out[row - first]
         for entry in range(row_starts[row], row_starts[row + 1]):
+            # Columns are short and scattered, so waiting for each would take half of the time.
+            later = np.uint32(columns[min(entry + 2 * _AHEAD, last_entry)])
+            prefetch(column_starts, later)
+            prefetch(reached, later)
+            soon = np.uint32(columns[min(entry + _AHEAD, last_entry)])
+            start, end = column_starts[soon], reached[soon]
+            prefetch(values, end)
+            prefetch(rows, end)
+            for early in range(start, min(end, start + _FIRST_LINES * _LINE), _LINE):
+                prefetch(values, early)
+                prefetch(rows, early)
+
             column = np.uint32(columns[entry])
             place = np.uint64(reached[column])
             reached[column] += 1
-            value = values[place]
+            value = row_values[entry]
+            rows[place], values[place] = row, value
             for other in range(np.uint64(column_starts[column]), place + np.uint64(1)):
                 line[np.uint32(rows[other])] += value * values[other]
 
