@@ -1,4 +1,4 @@
-"""numba with the project's options, keeping each function's type."""
+"""numba with the project's options, keeping each function's type; and one instruction that it lacks."""
 
 import contextlib
 from collections.abc import Callable
@@ -44,7 +44,7 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
         function = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
         builder.call(function, [address, for_reading, in_all_caches, as_data])
 
-    return types.void(array, index), generate
+    return types.void(array, types.intp), generate
 
 
 prefetch = cast(Callable[[Any, Any], None], intrinsic(_prefetch))

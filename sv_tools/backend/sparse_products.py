@@ -26,7 +26,8 @@ def add_products(
     """Add to `out`, (h, n), the last h rows of the lower triangle of the first n rows' X Xᵀ.
 
     The first three arrays are X in CSR form. The rows so far are also gathered in CSC form, which is carried
-    from one set of rows to the next: column c lies in `rows` and `values` from column_starts[c] to reached[c].
+    from one set of rows to the next. Column c lies in `rows` and `values`, from column_starts[c] up to
+    reached[c].
     """
     first, last_entry = out.shape[1] - len(out), len(columns) - 1
     for row in range(first, out.shape[1]):
