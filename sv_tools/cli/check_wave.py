@@ -3,8 +3,7 @@ from pathlib import Path
 import click
 
 from sv_tools.cli.command import PATH
-from sv_tools.experiment.outcomes import check_jobs, wait_for
-from sv_tools.experiment.scripts import EXPECTED
+from sv_tools.experiment.outcomes import EXPECTED, check_jobs, wait_for
 from sv_tools.formats import store
 
 

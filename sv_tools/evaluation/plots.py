@@ -25,6 +25,7 @@ STYLE: Any = {
     "axes.grid": True,
     "grid.color": "#e2e2e2",
     "axes.axisbelow": True,
+    "axes.titley": 1.0,  # where it would go anyway, after measuring every label
     "pdf.fonttype": 42,
     "text.parse_math": False,
     "svg.hashsalt": "",

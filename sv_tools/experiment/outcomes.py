@@ -12,6 +12,7 @@ from sv_tools.formats import store
 log = logging.getLogger(__name__)
 
 LATE_SECONDS = 60.0  # that a shared file system may take to show a file, as Kaldi's queue.pl allows
+EXPECTED = "expected.json"  # in a wave's folder: its number of jobs, and its outputs' fingerprints
 FINISHED = "The script is finished."
 
 

@@ -6,12 +6,12 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from sv_tools.experiment.outcomes import EXPECTED
 from sv_tools.experiment.waves import Command, Wave
 from sv_tools.formats import store
 from sv_tools.stages.step import Step
 
 WAVES = "plan/waves"
-EXPECTED = "expected.json"
 
 
 def job_variable(*paths: Path) -> str:

@@ -11,6 +11,7 @@ from sv_tools.stages.contract import CorpusSize
 from sv_tools.stages.step import Step
 
 _IDLE_TIME_ALLOWED = 1.25  # the longest job over the mean, beyond which steps are cut into shards
+_MOST_THREADS = 2  # that a job asks for
 
 
 class Phase(IntEnum):
@@ -89,11 +90,18 @@ class _Scheduler:
                     self._left.remove(pending)
         # Calibration and the report hold all the trials at once, so a second thread suits them better than a
         # job.
-        threads = min(self._jobs, 2) if len(jobs) == 1 and phase >= Phase.POOLING else 1
+        uses_threads = phase >= Phase.POOLING or any(pending.step.stage.threaded for pending in jobs[0])
+        threads = min(self._jobs, _MOST_THREADS) if len(jobs) == 1 and uses_threads else 1
         return Wave(phase, [[Command(pending.step) for pending in job] for job in jobs], threads)
 
     def _divisible(self, pending: Pending) -> bool:
         return pending not in self._sharded and min(self._jobs, pending.step.stage.most_jobs(self._size)) > 1
+
+    def _threads_suffice(self, jobs: Sequence[Sequence[Pending]]) -> bool:
+        """Whether one job's threads can stand in for all the jobs, which spares their start-up and a wave."""
+        divisible = filter(self._divisible, jobs[0])
+        are_threaded = all(pending.step.stage.threaded for pending in divisible)
+        return len(jobs) == 1 and self._jobs <= _MOST_THREADS and are_threaded
 
     def _shards(self, phase: Phase, steps: Sequence[Pending]) -> Wave:
         """Each step is spread over its part of the jobs."""
@@ -113,7 +121,8 @@ class _Scheduler:
         phase = min(pending.phase for pending in self._left)
         steps = [pending for pending in self._left if pending.phase == phase]
         divisible = {pending.step.output for pending in steps if self._divisible(pending)}
-        if self._is_even(jobs := self._dealt(steps)) or not divisible:
+        jobs = self._dealt(steps)
+        if self._is_even(jobs) or not divisible or self._threads_suffice(jobs):
             return self._whole_steps(phase, jobs)
         outputs = {pending.step.output for pending in steps}
         ready = [pending for pending in steps if not pending.needs & outputs]

@@ -67,7 +67,7 @@ class Sharded:
     merge: Callable[[Sequence[Shard]], Output]
     items_a_shard: int | None = None  # by default, from 4 to 64
     kept: bool = False  # whether the output holds the shards' files
-    threaded: bool = False  # whether a job's threads may compute several at once
+    prepare: Callable[[], object] = lambda: None  # makes what all shards share, if any is to be computed
 
 
 @dataclass(frozen=True)
@@ -105,6 +105,7 @@ class Stage:
     optional_inputs: ClassVar[Mapping[str, str]] = {}  # further roles, given as --ROLE, with their help
     takes_many: ClassVar[bool] = False  # the last input may be given several times
     in_streams: ClassVar[bool] = True  # a system file may name it
+    threaded: ClassVar[bool] = False  # a job's threads compute its shards about as fast as more jobs would
     # The release and stored format that last changed its results. Outputs from before that are stale.
     changed_in: ClassVar[tuple[str, int]] = ("0.1.0", 1)
     effort: ClassVar[float] = 0.3  # roughly, in milliseconds a side; the planner balances jobs by it

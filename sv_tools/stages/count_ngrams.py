@@ -45,6 +45,7 @@ class CountNgrams(SideStage):
     makes = "vectors"
     changed_in = ("0.3.0", 3)
     effort = 1
+    threaded = True
 
     orders: tuple[int, ...] = option((1, 2), "N-gram orders.", low=1, high=10)
     patterns: tuple[str, ...] = option(

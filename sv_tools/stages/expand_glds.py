@@ -19,6 +19,7 @@ class ExpandGlds(SideStage):
     inputs = ("features",)
     makes = "vectors"
     effort = 5
+    threaded = True
 
     degree: int = option(3, "Highest degree of the monomials.", low=1, high=6)
 

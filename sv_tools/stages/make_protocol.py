@@ -17,6 +17,7 @@ class MakeProtocol(SideStage):
     inputs = ("data",)
     makes = "protocol"
     in_streams = False
+    threaded = True
     changed_in = ("0.3.0", 3)
 
     folds: int | None = option(

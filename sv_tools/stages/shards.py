@@ -5,6 +5,7 @@ whole they wait in `.OUTPUT.shards` beside it. No lock is needed: jobs take diff
 computed twice comes out the same.
 """
 
+import contextlib
 import os
 import shutil
 import sys
@@ -17,11 +18,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sv_tools.arrays import blocks, digest
-from sv_tools.errors import each_checked
+from sv_tools.errors import InputError, each_checked
 from sv_tools.formats import store
 from sv_tools.stages.contract import Shard, Sharded
 from sv_tools.stages.step import Step
-from sv_tools.threads import in_threads
+from sv_tools.threads import in_threads, job_threads
 
 
 class Share(NamedTuple):
@@ -84,7 +85,7 @@ class Shards:
     def _compute(self, places: list[int]) -> _Stored:
         items = np.array([self._work.items[place] for place in places], np.int64)
         number = digest(self._method.encode(), items.tobytes()) >> 15
-        (folder := self._scratch / f"shard-{number}").mkdir()
+        (folder := self._scratch / f"shard-{number}").mkdir(exist_ok=True)
         arrays = self._work.compute(places, folder, number)
         files = sorted(path.name for path in folder.iterdir())
         sizes = [(folder / name).stat().st_size for name in files]
@@ -95,6 +96,13 @@ class Shards:
         for name in [*files, index]:
             (folder / name).replace(self._waiting / name)
         return _Stored(Shard(self._waiting, number, arrays), items.tolist(), [*files, index])
+
+    def _computed(self, runs: Sequence[list[int]]) -> list[_Stored]:
+        self._work.prepare()
+        if self._step.stage.threaded and job_threads() > 1:
+            with contextlib.suppress(InputError):  # going through them in turn names every fault
+                return in_threads(self._compute, runs)
+        return list(each_checked(self._compute, _with_progress(runs)))
 
     def complete(self, share: Share | None = None) -> list[Shard]:
         """All the shards in the order of their items, or with a `share` only enough for that job's part."""
@@ -109,10 +117,7 @@ class Shards:
         runs = [places[part] for part in blocks(len(places), size)]
         if share:  # by a rule that is the same whichever shards the other jobs have finished meanwhile
             runs = [run for run in runs if run[0] // size % share.jobs == share.job - 1]
-        if self._work.threaded and runs:  # the first makes what all share
-            self._stored += [self._compute(runs[0]), *in_threads(self._compute, runs[1:])]
-        else:
-            self._stored += each_checked(self._compute, _with_progress(runs))
+        self._stored += self._computed(runs) if runs else []
         return [stored.shard for stored in sorted(self._stored, key=lambda stored: place_of[stored.items[0]])]
 
     def link_into(self, folder: Path) -> None:

@@ -3,7 +3,6 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -75,7 +74,7 @@ def by_sketches(run: Run, data: DataDir, finish: Callable[[dict[str, Arrays]], O
         recordings = recordings_of(data, "A")  # a copy of a call has both its channels, so either will do
         return Sharded(list(map(recording_key, recordings)), "loudness", sketch_audio, merge, kept=True)
     if transcript_name(data.path, timed=False):
-        return replace(by_token_parts(run, token_source(data.path), sketch_words, merge), threaded=True)
+        return by_token_parts(run, token_source(data.path), sketch_words, merge)
     if embeddings_file(data):
         embeddings = read_embeddings(data).items()
         return finish(

@@ -26,7 +26,8 @@ def by_token_parts(
     def compute_part(places: Sequence[int], folder: Path, number: int) -> Arrays:
         return compute(source.part(run.scratch, places[0], timed=deal()), folder, number)
 
-    return Sharded(range(len(source.parts)), run.step.fingerprint, compute_part, merge, items_a_shard=1)
+    parts = range(len(source.parts))
+    return Sharded(parts, run.step.fingerprint, compute_part, merge, items_a_shard=1, prepare=deal)
 
 
 def write_tokens(tokens: Tokens, folder: Path, number: int) -> Arrays:
