@@ -8,7 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
-from sv_tools.backend.calibration import Evidence, cross_calibrated, fit_calibrator, logistic_regression
+from sv_tools.backend.calibration import (
+    Calibrator,
+    Evidence,
+    cross_calibrated,
+    fit_calibrator,
+    logistic_regression,
+)
 from sv_tools.evaluation.bounds import ratio_bounds, squeezed, supporting_pairs
 from sv_tools.evaluation.metrics import Detection
 
@@ -27,9 +33,10 @@ def gaussian_trials(count=30000):
     )
 
 
-def test_logistic_regression_equals_scikit_learn():
-    evidence, is_target, _ = gaussian_trials(2000)
-    design = np.column_stack([(evidence.scores + 3) / [0.01, 50], np.ones(2000)])
+@pytest.mark.parametrize("count", [2000, 120_000])  # the larger starts from a sample
+def test_logistic_regression_equals_scikit_learn(count):
+    evidence, is_target, _ = gaussian_trials(count)
+    design = np.column_stack([(evidence.scores + 3) / [0.01, 50], np.ones(count)])
     shares = 1 / np.bincount(is_target)[is_target.astype(int)]
     oracle = LogisticRegression(alpha=0, tol=1e-10).fit(
         design[:, :2], is_target, shares * np.where(is_target, 200, 1800)
@@ -39,6 +46,22 @@ def test_logistic_regression_equals_scikit_learn():
         [*oracle.coef_[0], oracle.intercept_[0] - np.log(1 / 9)],
         atol=1e-3,
     )
+
+
+def test_a_calibrators_ratio_is_its_formula():
+    """Stored calibrators depend on the order and the scale of the terms."""
+    rng = np.random.default_rng(0)
+    centre, spread, weights = rng.normal(size=(2, 4)), rng.uniform(0.5, 2, (2, 4)), rng.normal(size=(2, 2, 7))
+    calibrator = Calibrator(centre, spread, np.full((2, 4), 0.5), np.full((2, 4), 2.0), weights.ravel())
+    scores, amounts = 3 * rng.normal(size=(30, 2)), rng.uniform(1, 12, (3, 30, 2))
+    scores[::4, 1] = np.nan
+    expected = np.zeros(30)
+    for trial, system in np.argwhere(~np.isnan(scores)):
+        logs = np.log(amounts[:, trial, system]).clip(0.5, 2)
+        s, u, v, n = (np.r_[scores[trial, system], logs] - centre[system]) / spread[system]
+        slope, offset = weights[system] @ [1, u / 4, v / 4, u * u / 8, u * v / 8, n / 2, n * n / 4]
+        expected[trial] += slope * s + offset
+    np.testing.assert_allclose(calibrator(Evidence(scores, *amounts)), expected)
 
 
 @pytest.mark.parametrize("by_sides", [False, True])

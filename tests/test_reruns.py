@@ -1,8 +1,11 @@
 """Nothing lost, and nothing stale."""
 
+import hashlib
 import json
+import os
 import shutil
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -10,7 +13,7 @@ import soundfile
 from helpers import bursts, jackknife, refused, rows, scores_in, shell, sv, write
 
 from sv_tools.experiment import outcomes
-from sv_tools.formats import kaldi
+from sv_tools.formats import kaldi, store
 from sv_tools.formats.named_files import files_in_entry
 
 
@@ -133,6 +136,16 @@ def test_a_file_that_we_did_not_write_is_never_overwritten(tmp_path):
         [["mine"]],
         [["edited"]],
     ]
+
+
+def test_a_remembered_hash_is_dropped_when_the_file_changes_under_its_old_date(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "_COARSEST_STAMP", 0.05)
+    path = tmp_path / "scores"
+    for content in (b"first", b"other"):
+        path.write_bytes(content)
+        os.utime(path, (0, 0))
+        time.sleep(0.1)
+        assert store.file_hash(path) == store.file_hash(path) == hashlib.sha256(content).hexdigest()
 
 
 def test_a_job_waits_for_a_file_that_shows_late(tmp_path, monkeypatch):

@@ -254,3 +254,9 @@ def test_recency_counts_tokens_since_the_same_one_in_the_side(sides):
         found = find_terms(patterns, tokens.part(slice(number, number + 1)))
         assert {term.term: len(term.tokens) for term in found} == expected
         assert sorted(totals[[number]].data) == sorted(expected.values())
+
+
+def test_any_kind_of_space_separates_words(tmp_path):
+    lines = ["a one two three four", "b  one\ttwo \u00a0three\u3000four ", "c"]
+    tokens = token_source(write(tmp_path, text=lines, utt2spk=["a s", "b s", "c s"])).whole()
+    assert [tokens.vocabulary[number] for number in tokens.ids] == 2 * ["one", "two", "three", "four"]

@@ -2,12 +2,15 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import jackknife, refused, rows, scores_in, sv, text_corpus, write
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sv_tools.experiment.waves import Pending, Phase, waves_of
+from sv_tools.formats import kaldi
+from sv_tools.formats.vectors import read_dense
 from sv_tools.stages.contract import CorpusSize
 from sv_tools.stages.registry import STAGES
 from sv_tools.stages.step import Step
@@ -64,6 +67,34 @@ def test_one_large_split_spreads_over_jobs_with_the_same_scores(tmp_path):
     assert scores_in(tmp_path / "many/scores/word-tfllr.txt") == pytest.approx(
         scores_in(tmp_path / "one/scores/word-tfllr.txt"), abs=1e-5
     )
+
+
+def test_two_jobs_count_in_one_with_two_threads_and_the_same_scores(texts, tmp_path):
+    for jobs in (1, 2, 3):
+        jackknife(texts, tmp_path / str(jobs), "word-tfllr", f"--nj={jobs}", "--stop-stage=4")
+    counting = {
+        jobs: [(count, threads) for name, count, _, threads, _ in waves if name.endswith("front-ends")]
+        for jobs in "123"
+        for waves in [rows(tmp_path / jobs / "plan/waves")]
+    }
+    assert counting == {"1": [("1", "1")], "2": [("1", "2")], "3": [("3", "1"), ("1", "2")]}
+    assert len({(tmp_path / jobs / "scores/word-tfllr.txt").read_text() for jobs in "123"}) == 1
+
+
+def test_threads_give_the_same_vectors_and_name_every_fault(tmp_path, monkeypatch):
+    frames = np.random.default_rng(0).normal(size=(12, 50, 3)).astype(np.float32)
+    sides = [f"side{number:02d}" for number in range(12)]
+    offsets = kaldi.write_archive(tmp_path / "feats.ark", zip(sides, frames, strict=True))
+    script = [f"{side} {tmp_path}/feats.ark:{offset}" for side, offset in zip(sides, offsets, strict=True)]
+    data = write(tmp_path / "data", utt2spk=[f"{side} speaker" for side in sides], feats__scp=script)
+    for threads in "12":
+        monkeypatch.setenv("POLARS_MAX_THREADS", threads)
+        sv("expand-glds", data, tmp_path / threads)
+    np.testing.assert_array_equal(*(read_dense(tmp_path / threads).matrix for threads in "12"))
+    for number in (1, 10):  # in different shards
+        script[number] = f"{sides[number]} {tmp_path}/gone.ark:0"
+    said = refused("expand-glds", write(data, feats__scp=script), tmp_path / "bad")
+    assert "side01" in said and "side10" in said
 
 
 def test_each_wave_asks_for_its_own_memory(speech, tmp_path):
