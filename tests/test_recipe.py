@@ -161,7 +161,7 @@ def test_a_step_waits_for_what_its_finished_inputs_refer_to(texts, tmp_path):
     for path in [*tmp_path.glob("work/count-*"), *tmp_path.glob("work/train-svm-*"), tmp_path / "scores"]:
         shutil.rmtree(path)
     jackknife(texts, tmp_path, systems, "--nj=2")
-    assert [wave for wave, *_ in rows(tmp_path / "plan/waves")][-3:] == ["3-splits", "4-pooling", "5-fusion"]
+    assert [wave for wave, *_ in rows(tmp_path / "plan/waves")][-3:] == ["2-splits", "3-pooling", "4-fusion"]
     assert scores_in(tmp_path / "scores/twin.txt") == before
 
 

@@ -257,6 +257,6 @@ def test_recency_counts_tokens_since_the_same_one_in_the_side(sides):
 
 
 def test_any_kind_of_space_separates_words(tmp_path):
-    lines = ["a one two three four", "b  one\ttwo \u00a0three\u3000four ", "c"]
+    lines = ["a one two three four", "b  one two\u00a0 three\u3000\tfour ", "c"]
     tokens = token_source(write(tmp_path, text=lines, utt2spk=["a s", "b s", "c s"])).whole()
     assert [tokens.vocabulary[number] for number in tokens.ids] == 2 * ["one", "two", "three", "four"]

@@ -77,7 +77,7 @@ def test_two_jobs_count_in_one_with_two_threads_and_the_same_scores(texts, tmp_p
         for jobs in "123"
         for waves in [rows(tmp_path / jobs / "plan/waves")]
     }
-    assert counting == {"1": [("1", "1")], "2": [("1", "2")], "3": [("3", "1"), ("1", "2")]}
+    assert counting == {"1": [("1", "1")], "2": [("1", "2")], "3": [("3", "1"), ("1", "1")]}
     assert len({(tmp_path / jobs / "scores/word-tfllr.txt").read_text() for jobs in "123"}) == 1
 
 

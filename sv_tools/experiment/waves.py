@@ -90,7 +90,9 @@ class _Scheduler:
                     self._left.remove(pending)
         # Calibration and the report hold all the trials at once, so a second thread suits them better than a
         # job.
-        uses_threads = phase >= Phase.POOLING or any(pending.step.stage.threaded for pending in jobs[0])
+        uses_threads = phase >= Phase.POOLING or any(
+            pending.step.stage.threaded and self._divisible(pending) for pending in jobs[0]
+        )
         threads = min(self._jobs, _MOST_THREADS) if len(jobs) == 1 and uses_threads else 1
         return Wave(phase, [[Command(pending.step) for pending in job] for job in jobs], threads)
 
