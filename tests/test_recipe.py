@@ -50,7 +50,7 @@ MEASURED_EERS = {
     "phone-tfidf": 21.5,
     "phone-tfllr": 22.5,
     "pprlm": 20.0,
-    "units": 20.6,
+    "units": 19.5,  # 18.3 to 20.6 by processor, since rounding changes which units are learnt
     "word": 10.2,
     "word-llr": 16.9,
     "word-tfidf": 11.9,
