@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 
 from benchmarks import generate, kaldi_loop
 from benchmarks.peers import rows
-from benchmarks.timing import JACKKNIFE, PEER, ROOT, Timing, row, run, sv
+from benchmarks.timing import JACKKNIFE, PEER, ROOT, Timing, in_turns, row, run, sv
 from sv_tools.backend import svm
 from sv_tools.formats.dense import read_foreign
 from sv_tools.formats.mixtures import read_recogniser
@@ -66,16 +66,21 @@ def mfcc(bench: Bench) -> None:
         f"--sample-frequency={rate} --dither=0 --num-ceps=20 --num-mel-bins={24 if rate < 16000 else 36} "
         "--window-type=hamming --remove-dc-offset=false"
     )
-    for name, data in [("libri-wide", bench.wide), ("one side in 100", bench.some_sides(bench.wide, 100))]:
-        theirs = bench.with_kaldi(
-            "compute-mfcc-feats", *like.split(), f"scp:{data}/wav.scp", f"ark:{bench.work}/kaldi.ark"
+
+    def compare(name: str, data: Path) -> None:
+        kaldi_words = [*like.split(), f"scp:{data}/wav.scp", f"ark:{bench.work}/kaldi.ark"]
+        in_turns(
+            f"`extract-mfcc`, {name}",
+            lambda turn: sv("extract-mfcc", data, bench.work / f"{name}-{turn}"),
+            "Kaldi",
+            lambda: bench.with_kaldi("compute-mfcc-feats", *kaldi_words),
         )
-        row(f"`extract-mfcc`, {name}", sv("extract-mfcc", data, bench.work / name), "Kaldi", theirs)
+
+    compare("libri-wide", bench.wide)
+    compare("one side in 100", bench.some_sides(bench.wide, 100))
     if bench.kaldi:
-        assert (
-            run(bench.kaldi / "feat-to-dim", f"scp:{bench.work}/libri-wide/feats.scp", "-").output.strip()
-            == "38"
-        )
+        dimension = run(bench.kaldi / "feat-to-dim", f"scp:{bench.work}/libri-wide-0/feats.scp", "-")
+        assert dimension.output.strip() == "38"
 
 
 def glds(bench: Bench) -> None:
@@ -98,13 +103,13 @@ def training(bench: Bench) -> None:
     row("`weight`, one fold", sv("weight", "--scheme=log", split, bench.work / "counts", weighted))
     sv("train-svm", split, weighted, bench.work / "warm-up")  # fills numba's cache
     sv("copy-vectors", weighted, bench.work / "weighted.npz")
-    row(
+    in_turns(
         "`train-svm`, one swb fold",
-        sv("train-svm", split, weighted, bench.work / "models"),
+        lambda turn: sv("train-svm", split, weighted, bench.work / f"models-{turn}"),
         "liblinear",
-        run(*PEER, "liblinear", split, bench.work / "weighted.npz"),
+        lambda: run(*PEER, "liblinear", split, bench.work / "weighted.npz"),
     )
-    row("`score`, one fold", sv("score", split, bench.work / "models", weighted, bench.work / "scores"))
+    row("`score`, one fold", sv("score", split, bench.work / "models-0", weighted, bench.work / "scores"))
     vectors = Reader().lineage(weighted).vectors
     gram, background = vectors.gram, vectors.rows(Split(split).background)
     enrolments = [svm.Enrolment(vectors.rows(sides)) for sides in Split(split).enrolments.values()]
@@ -180,17 +185,15 @@ def evaluation(bench: Bench) -> None:
     script = """export LC_ALL=C; for f in "$1" "$2"; do
         awk '{print $1 "_" $2, $3}' "$f" | sort -S 2G -k1,1 >"$f.sorted"; done
         join "$1.sorted" "$2.sorted" | cut -d' ' -f2,3 | "$0" -"""
-    theirs = bench.kaldi and run(
-        "bash", "-c", script, bench.kaldi / "compute-eer", bench.work / "scores", bench.work / "trials"
-    )
-    row(
+    trials, scores = bench.work / "trials", bench.work / "scores"
+    in_turns(
         "`eval-det`, 10 million trials",
-        sv("eval-det", bench.work / "trials", bench.work / "scores"),
+        lambda _: sv("eval-det", trials, scores),
         "sort, join, compute-eer",
-        theirs,
+        lambda: bench.kaldi and run("bash", "-c", script, bench.kaldi / "compute-eer", scores, trials),
     )
     generate.scored_trials(bench.work, 60_000_000)
-    row("`eval-det`, 60 million trials", sv("eval-det", bench.work / "trials", bench.work / "scores"))
+    row("`eval-det`, 60 million trials", sv("eval-det", trials, scores))
 
 
 def recipes(bench: Bench) -> None:

@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,3 +59,15 @@ def row(work: str, ours: Timing, peer: str = "", theirs: Timing | None = None) -
     print(
         f"| {work} | {ours.cpu:.2f} | {ours.wall:.2f} | {ours.gigabytes:.2f} | {peer} | {ratio} |", flush=True
     )
+
+
+def in_turns(
+    work: str, ours: Callable[[int], Timing], peer: str, theirs: Callable[[], Timing | None]
+) -> None:
+    """For a close race: a shared host's speed changes between one run and the next. The row is that of the
+    middle ratio of three. `ours` is given the turn's number, so that it can write a new output."""
+    pairs = [(ours(turn), theirs()) for turn in range(3)]
+    if pairs[0][1]:
+        pairs.sort(key=lambda pair: pair[1].cpu / pair[0].cpu)
+        work += f" ({', '.join(f'{other.cpu / timing.cpu:.2f}' for timing, other in pairs)})"
+    row(work, pairs[1][0], peer, pairs[1][1])
