@@ -1,6 +1,7 @@
 """The exception that users see, and helpers for its messages."""
 
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 _MOST_FAULTS = 1000
 
@@ -20,16 +21,24 @@ class InputErrors(InputError):
         super().__init__("\nError: ".join(lines))
 
 
-def each_checked[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """The function of each item. Faults are raised together, once every item has been tried."""
-    faults: list[str] = []
-    for item in items:
+def each_checked[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item], mapping: Callable[..., Iterable[Any]] = map
+) -> Iterator[Result]:
+    """The function of each item, by `map` or its like. Faults are raised together, once every item has been
+    tried."""
+
+    def attempt(item: Item) -> Result | InputError:
         try:
-            result = function(item)
+            return function(item)
         except InputError as error:
-            faults += error.faults if isinstance(error, InputErrors) else [str(error)]
+            return error
+
+    faults: list[str] = []
+    for outcome in mapping(attempt, items):
+        if isinstance(outcome, InputError):
+            faults += outcome.faults if isinstance(outcome, InputErrors) else [str(outcome)]
         else:
-            yield result
+            yield outcome
     if faults:
         raise InputErrors(faults)
 

@@ -1,7 +1,7 @@
 """Using the threads that a job was given, for pieces of numpy work that one process must hold together."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -44,18 +44,24 @@ def case_threads() -> int:
     return min(cores(), _MOST_CASE_THREADS, *_LIMITS)
 
 
-def in_threads[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """The function of each item, in order."""
+def threaded_map[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """As `map`, with all the job's threads working ahead."""
     threads = job_threads()
     if threads == 1:
-        return list(map(function, items))
+        yield from map(function, items)
+        return
     from threadpoolctl import threadpool_limits
 
     with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
         try:
-            return list(pool.map(function, items))
+            yield from pool.map(function, items)
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def in_threads[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """The function of each item, in order."""
+    return list(threaded_map(function, items))
 
 
 def side_by_side[First, Second](

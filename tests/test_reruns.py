@@ -145,7 +145,7 @@ def test_a_remembered_hash_is_dropped_when_the_file_changes_under_its_old_date(t
         path.write_bytes(content)
         os.utime(path, (0, 0))
         time.sleep(0.1)
-        assert store.file_hash(path) == store.file_hash(path) == hashlib.sha256(content).hexdigest()
+        assert {store.remembered_hash(path) for _ in range(2)} == {hashlib.sha256(content).hexdigest()}
 
 
 def test_a_job_waits_for_a_file_that_shows_late(tmp_path, monkeypatch):

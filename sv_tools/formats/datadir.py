@@ -243,4 +243,4 @@ def read_data_dir(path: Path) -> DataDir:
             f"{path} is not a data directory: it has no utt2spk. Make one with sv-tools prepare-data."
         )
     files = [file for file in (path / "utt2spk", path / "segments") if file.exists()]
-    return DataDir(path, _utterances(path, tuple(map(store.file_hash, files))))
+    return DataDir(path, _utterances(path, tuple(map(store.remembered_hash, files))))

@@ -63,13 +63,17 @@ def _seal(stored: dict[str, Any]) -> str:
 
 
 def file_hash(path: Path) -> str:
-    """A job asks for one file's hash many times, so it is remembered for as long as the file stays the same.
-    One that has only just changed could do so again within the same time stamp."""
     with path.open("rb") as content:
-        status = os.fstat(content.fileno())
-        version = (path, status.st_ino, status.st_size, status.st_ctime_ns, status.st_mtime_ns)
-        is_settled = time.time() - max(status.st_ctime, status.st_mtime) > _COARSEST_STAMP
-        hashed = _HASHES.get(version) or hashlib.file_digest(content, "sha256").hexdigest()
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def remembered_hash(path: Path) -> str:
+    """For staleness, where a job asks for one file's hash many times. It trusts the file's time stamps, so it
+    is no check for damage. A file that has only just changed could do so again within the same stamp."""
+    status = path.stat()
+    version = (path, status.st_ino, status.st_size, status.st_ctime_ns, status.st_mtime_ns)
+    is_settled = time.time() - max(status.st_ctime, status.st_mtime) > _COARSEST_STAMP
+    hashed = _HASHES.get(version) or file_hash(path)
     if is_settled:
         _HASHES[version] = hashed
     return hashed
@@ -116,7 +120,7 @@ def find_record(output: Path) -> Record | None:
         if output.is_dir():
             whole = all((output / name).stat().st_size == size for name, size in record.files.items())
         else:
-            whole = file_hash(output) == record.sha256
+            whole = remembered_hash(output) == record.sha256
     except FileNotFoundError:
         return None
     return record if whole else None

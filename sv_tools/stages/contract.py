@@ -125,7 +125,7 @@ class Stage:
     def content(self) -> dict[str, Any]:
         """The options, with files standing for their content."""
         paths = {name: value for name, value in vars(self).items() if isinstance(value, Path)}
-        return options.as_json(self) | {name: store.file_hash(path) for name, path in paths.items()}
+        return options.as_json(self) | {name: store.remembered_hash(path) for name, path in paths.items()}
 
     def takes(self, role: str) -> bool:
         """Whether a stream gives it an optional input."""

@@ -5,7 +5,6 @@ whole they wait in `.OUTPUT.shards` beside it. No lock is needed: jobs take diff
 computed twice comes out the same.
 """
 
-import contextlib
 import os
 import shutil
 import sys
@@ -18,11 +17,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sv_tools.arrays import blocks, digest
-from sv_tools.errors import InputError, each_checked
+from sv_tools.errors import each_checked
 from sv_tools.formats import store
 from sv_tools.stages.contract import Shard, Sharded
 from sv_tools.stages.step import Step
-from sv_tools.threads import in_threads, job_threads
+from sv_tools.threads import threaded_map
 
 
 class Share(NamedTuple):
@@ -56,12 +55,12 @@ def _read(index: Path) -> _Stored | None:
     return _Stored(Shard(index.parent, int(index.name.split(".")[2]), arrays), items, [*files, index.name])
 
 
-def _with_progress(runs: Sequence[list[int]]) -> Iterable[list[int]]:
-    if len(runs) < 2 or not sys.stderr.isatty():
-        return runs
+def _with_progress(shards: Iterable[_Stored], count: int) -> Iterable[_Stored]:
+    if count < 2 or not sys.stderr.isatty():
+        return shards
     from tqdm import tqdm
 
-    shown: Iterable[list[int]] = tqdm(runs, leave=False, delay=0.3, unit="shard")
+    shown: Iterable[_Stored] = tqdm(shards, total=count, leave=False, delay=0.3, unit="shard")
     return shown
 
 
@@ -85,7 +84,7 @@ class Shards:
     def _compute(self, places: list[int]) -> _Stored:
         items = np.array([self._work.items[place] for place in places], np.int64)
         number = digest(self._method.encode(), items.tobytes()) >> 15
-        (folder := self._scratch / f"shard-{number}").mkdir(exist_ok=True)
+        (folder := self._scratch / f"shard-{number}").mkdir()
         arrays = self._work.compute(places, folder, number)
         files = sorted(path.name for path in folder.iterdir())
         sizes = [(folder / name).stat().st_size for name in files]
@@ -99,10 +98,8 @@ class Shards:
 
     def _computed(self, runs: Sequence[list[int]]) -> list[_Stored]:
         self._work.prepare()
-        if self._step.stage.threaded and job_threads() > 1:
-            with contextlib.suppress(InputError):  # going through them in turn names every fault
-                return in_threads(self._compute, runs)
-        return list(each_checked(self._compute, _with_progress(runs)))
+        shards = each_checked(self._compute, runs, threaded_map if self._step.stage.threaded else map)
+        return list(_with_progress(shards, len(runs)))
 
     def complete(self, share: Share | None = None) -> list[Shard]:
         """All the shards in the order of their items, or with a `share` only enough for that job's part."""

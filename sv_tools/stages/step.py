@@ -95,7 +95,8 @@ class Steps:
 
     def _file(self, path: Path) -> str:
         if path not in self._known:
-            self._known[path] = store.file_hash(path) + (_named_files(path) if path.suffix == ".scp" else "")
+            named = _named_files(path) if path.suffix == ".scp" else ""
+            self._known[path] = store.remembered_hash(path) + named
         return self._known[path]
 
     def _folder(self, folder: Path, names: Iterable[str]) -> str:
