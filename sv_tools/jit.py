@@ -1,15 +1,12 @@
-"""numba with the project's options, keeping each function's type; and one instruction that it lacks."""
+"""numba with the project's options, keeping each function's type."""
 
 import contextlib
 from collections.abc import Callable
 from typing import Any, cast
 
 import numba
-from llvmlite import ir
-from numba.core import cgutils, types
 from numba.core.caching import FunctionCache
 from numba.core.runtime.nrt import rtsys
-from numba.extending import intrinsic
 
 
 class _Cache(FunctionCache):
@@ -32,19 +29,6 @@ def compiled[F: Callable[..., Any]](function: F) -> F:
     return cast(F, dispatcher)
 
 
-def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
-    """prefetch(array, index), in compiled code, starts to bring an entry of a contiguous array into the cache
-    and does not wait for it. An index out of bounds does no harm."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        entries = context.make_array(array)(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(entries, [arguments[1]]), cgutils.voidptr_t)
-        for_reading, in_all_caches, as_data = map(cgutils.int32_t, (0, 3, 1))
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
-        builder.call(function, [address, for_reading, in_all_caches, as_data])
-
-    return types.void(array, types.intp), generate
-
-
-prefetch = cast(Callable[[Any, Any], None], intrinsic(_prefetch))
+def inlined[F: Callable[..., Any]](function: F) -> F:
+    """A part of a compiled function. Compiling it apart as well would take twice as long."""
+    return cast(F, numba.njit(inline="always")(function))

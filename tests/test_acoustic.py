@@ -210,7 +210,9 @@ def test_sharpness_is_a_power_on_the_posteriors(mixture):
     np.testing.assert_allclose(statistics[:, :3], posteriors.T @ frames, atol=0.01)
 
 
-@given(st.sampled_from([8, 16, 64, 256, 512, 1024]), st.integers(1, 400), st.integers(1, 300), st.booleans())
+@given(
+    st.sampled_from([8, 16, 32, 64, 256, 512, 1024]), st.integers(1, 400), st.integers(1, 300), st.booleans()
+)
 def test_spectra_equal_the_transform_in_double_precision(size, step, count, bulk):
     window = np.hamming(size - size // 5).astype(np.float32)
     signal = np.random.default_rng(count).normal(size=(count - 1) * step + len(window)).astype(np.float32)

@@ -11,6 +11,7 @@ from sv_tools.backend import products, svm
 from sv_tools.backend.models import linear_weights, train_means, train_svms
 from sv_tools.backend.nap import fit_projection
 from sv_tools.backend.scoring import Cohorts, Normalisation, score_trials
+from sv_tools.backend.sparse_products import mirror
 from sv_tools.backend.svm import Enrolment
 from sv_tools.errors import InputError
 
@@ -165,3 +166,13 @@ def test_score_normalisation_and_independence_of_other_trials(norm, top):
             Normalisation(norm, top), models, cohorts, vectors, np.array(trial_models), np.array(tests)
         )
         assert scores[0] == pytest.approx({"z": z, "t": t, "s": (z + t) / 2}[norm], abs=1e-4)
+
+
+@given(st.integers(1, 70), st.integers(0, 70), st.integers(0, 5), st.sampled_from([np.float32, np.int16]))
+def test_mirroring_copies_just_the_rows_asked_for(size, first, spare, kind):
+    square = np.arange((size + spare) ** 2).reshape(size + spare, -1).astype(kind)
+    expected = square.copy()
+    for row in range(first, size):
+        expected[:row, row] = square[row, :row]
+    mirror(square, first, size)
+    np.testing.assert_array_equal(square, expected)

@@ -1,12 +1,11 @@
 """The power of overlapping frames in frequency bands, in bulk.
 
 Cutting, windowing, a library FFT, squaring and filtering are five passes, and most of a front end's time.
-Here each vector instruction carries one step of several frames' transforms, from window to band, in under
-half that time. It costs numba's start-up, so small jobs use numpy instead.
+Here each vector instruction carries one step of LANES frames' transforms, from window to band, within the
+fastest cache. It costs numba's start-up, so small jobs use numpy instead.
 
 Even and odd samples are the two parts of a complex transform of half the length. Each of its points lies in
-`work` as the real parts of _LANES frames, and then their imaginary parts. Unsigned indices spare numba its
-check for negative ones.
+`work` as the real parts of the frames, and then their imaginary parts.
 """
 
 from functools import cache
@@ -14,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sv_tools.acoustic.fourier import BandWeights
 from sv_tools.arrays import Array, aligned_empty
-from sv_tools.jit import compiled
+from sv_tools.jit import compiled, inlined
+from sv_tools.lanes import LANES, load, store, transpose
 
-_LANES = np.uint64(136)  # not a power of two, whose rows would collide in the cache
-_POINT = 2 * int(_LANES)
-_NEAR = 16  # points that fit the fastest cache
+_POINT = 2 * LANES
 
 
 class _Plan(NamedTuple):
@@ -33,77 +32,86 @@ class _Plan(NamedTuple):
     sines: Array
 
 
-@compiled
-def _transpose(signal: Array, start: int, columns: Array) -> None:
-    """Fill `columns` (step, lanes and a few) from `start` on, so that one sample of all frames is a row."""
-    step, last = np.uint64(len(columns)), np.uint64(len(signal) - 1)
-    for column in range(0, columns.shape[1], 4):
-        first = np.uint64(start + column * len(columns))
-        for sample in range(step):
-            for offset in range(np.uint64(4)):
-                value = signal[min(first + offset * step + sample, last)]
-                columns[sample, np.uint64(column) + offset] = value
+@inlined
+def _window_frames(signal: Array, start: int, step: int, window: Array, plan: _Plan, work: Array) -> None:
+    """Put LANES windowed frames into `work`, padded with zeros."""
+    tile = work[len(plan.places) * LANES :]
+    for sample in range(0, len(window), LANES):
+        first = min(sample, len(window) - LANES)
+        transpose(signal, (start + first, step), tile, (0, LANES))
+        for row in range(LANES):
+            at = np.uint64(first + row)
+            store(work, plan.places[at], load(tile, row * LANES) * window[at])
+    for padding in range(len(window), len(plan.places)):
+        store(work, plan.places[padding], 0)
 
 
-@compiled
-def _transform(columns: Array, window: Array, plan: _Plan, work: Array) -> None:
-    for at in range(len(plan.places)):
-        place = plan.places[at]
-        if at < len(window):
-            row, later, weight = np.uint64(at % len(columns)), np.uint64(at // len(columns)), window[at]
-            for lane in range(_LANES):
-                work[place + lane] = columns[row, later + lane] * weight
-        else:
-            for lane in range(_LANES):
-                work[place + lane] = 0
+@inlined
+def _transform(plan: _Plan, work: Array) -> None:
     for a in plan.pairs:
-        b = a + np.uint64(_POINT)
-        for lane in range(np.uint64(_POINT)):
-            work[a + lane], work[b + lane] = work[a + lane] + work[b + lane], work[a + lane] - work[b + lane]
+        for part in (a, a + LANES):
+            x, y = load(work, part), load(work, part + _POINT)
+            store(work, part, x + y)
+            store(work, part + _POINT, x - y)
     quads, twiddles = plan.quads, plan.twiddles
     for at in range(len(quads)):
         a, b, c, d = quads[at, 0], quads[at, 1], quads[at, 2], quads[at, 3]
         b_cos, b_sin, c_cos, c_sin = twiddles[at, 0], twiddles[at, 1], twiddles[at, 2], twiddles[at, 3]
         d_cos, d_sin = twiddles[at, 4], twiddles[at, 5]
-        for real in range(_LANES):
-            imaginary = real + _LANES
-            a_re, a_im = work[a + real], work[a + imaginary]
-            b_re, b_im = work[b + real], work[b + imaginary]
-            c_re, c_im = work[c + real], work[c + imaginary]
-            d_re, d_im = work[d + real], work[d + imaginary]
-            b_re, b_im = b_re * b_cos + b_im * b_sin, b_im * b_cos - b_re * b_sin
-            c_re, c_im = c_re * c_cos + c_im * c_sin, c_im * c_cos - c_re * c_sin
-            d_re, d_im = d_re * d_cos + d_im * d_sin, d_im * d_cos - d_re * d_sin
-            a_re, a_im, b_re, b_im = a_re + b_re, a_im + b_im, a_re - b_re, a_im - b_im
-            c_re, c_im, d_re, d_im = c_re + d_re, c_im + d_im, c_re - d_re, c_im - d_im
-            work[a + real], work[a + imaginary] = a_re + c_re, a_im + c_im
-            work[b + real], work[b + imaginary] = b_re + d_im, b_im - d_re
-            work[c + real], work[c + imaginary] = a_re - c_re, a_im - c_im
-            work[d + real], work[d + imaginary] = b_re - d_im, b_im + d_re
+        a_re, a_im = load(work, a), load(work, a + LANES)
+        b_re, b_im = load(work, b), load(work, b + LANES)
+        c_re, c_im = load(work, c), load(work, c + LANES)
+        d_re, d_im = load(work, d), load(work, d + LANES)
+        b_re, b_im = b_re * b_cos + b_im * b_sin, b_im * b_cos - b_re * b_sin
+        c_re, c_im = c_re * c_cos + c_im * c_sin, c_im * c_cos - c_re * c_sin
+        d_re, d_im = d_re * d_cos + d_im * d_sin, d_im * d_cos - d_re * d_sin
+        a_re, a_im, b_re, b_im = a_re + b_re, a_im + b_im, a_re - b_re, a_im - b_im
+        c_re, c_im, d_re, d_im = c_re + d_re, c_im + d_im, c_re - d_re, c_im - d_im
+        store(work, a, a_re + c_re)
+        store(work, a + LANES, a_im + c_im)
+        store(work, b, b_re + d_im)
+        store(work, b + LANES, b_im - d_re)
+        store(work, c, a_re - c_re)
+        store(work, c + LANES, a_im - c_im)
+        store(work, d, b_re - d_im)
+        store(work, d + LANES, b_im + d_re)
+
+
+@inlined
+def _bin_powers(plan: _Plan, work: Array, lowest: int, highest: int, spectrum: Array) -> None:
+    """Twice bin k of the real transform comes from the complex points k and N / 2 − k."""
+    half = len(plan.places) // 2
+    for k in range(lowest, highest + 1):
+        a, b = _POINT * (k & (half - 1)), _POINT * ((half - k) & (half - 1))
+        cosine, sine = plan.cosines[k], plan.sines[k]
+        x, y, u, v = load(work, a), load(work, a + LANES), load(work, b), load(work, b + LANES)
+        real = x + u + (y + v) * cosine + (u - x) * sine
+        imaginary = y - v + (u - x) * cosine - (y + v) * sine
+        store(spectrum, k * LANES, (real * real + imaginary * imaginary) * np.float32(0.25))
+
+
+@inlined
+def _sum_bands(spectrum: Array, bands: BandWeights, first_frame: int, powers: Array) -> None:
+    for band in range(len(powers)):
+        first = bands.starts[band]
+        total = load(spectrum, bands.bins[first] * LANES) * bands.weights[first]
+        for entry in range(np.uint64(first + 1), np.uint64(bands.starts[band + 1])):
+            total = total + load(spectrum, bands.bins[entry] * LANES) * bands.weights[entry]
+        store(powers, band * powers.shape[1] + first_frame, total)
 
 
 @compiled
-def _add_to_bands(
-    work: Array, plan: _Plan, bins: Array, bands: Array, weights: Array, powers: Array, first_frame: int
+def _fill_powers(
+    signal: Array, step: int, window: Array, bands: BandWeights, plan: _Plan, work: Array, powers: Array
 ) -> None:
-    """Bin k of the real transform comes from the complex points k and N / 2 − k. Its power is kept in `work`,
-    behind the last point."""
-    half, first = len(plan.places) // 2, np.uint64(first_frame)
-    power = np.uint64(half * _POINT)
-    for entry in range(len(bins)):
-        k = bins[entry]
-        if entry == 0 or k != bins[entry - 1]:
-            a, b = np.uint64(_POINT * (k & (half - 1))), np.uint64(_POINT * ((half - k) & (half - 1)))
-            cosine, sine = plan.cosines[k], plan.sines[k]
-            for lane in range(_LANES):
-                x, y = work[a + lane], work[a + _LANES + lane]
-                u, v = work[b + lane], work[b + _LANES + lane]
-                real = x + u + (y + v) * cosine + (u - x) * sine
-                imaginary = y - v + (u - x) * cosine - (y + v) * sine
-                work[power + lane] = real * real + imaginary * imaginary
-        band, weight = np.uint64(bands[entry]), weights[entry] * np.float32(0.25)
-        for lane in range(_LANES):
-            powers[band, first + lane] += weight * work[power + lane]
+    """Behind the last point in `work` is room for a tile of samples, and later for the spectrum."""
+    frames, spectrum = powers.shape[1], work[len(plan.places) * LANES :]
+    for frame in range(0, frames, LANES):
+        first = min(frame, frames - LANES)
+        _window_frames(signal, first * step, step, window, plan, work)
+        _transform(plan, work)
+        _bin_powers(plan, work, bands.lowest, bands.highest, spectrum)
+        _sum_bands(spectrum, bands, first, powers)
 
 
 @cache
@@ -118,38 +126,29 @@ def _plan(size: int) -> _Plan:
         for point in range(half)
         if not point & (3 << stage)
     ]
-    # The early stages are done for each run of neighbouring points, and the late ones for each set of distant
-    # points, while those are in the cache.
-    near = _NEAR >> stages % 2
-    butterflies.sort(key=lambda quad: (0, quad[0] // near) if quad[1] < near else (1, quad[0] % near))
     points, spans = np.array(butterflies).T[:, :, None]
     turns = 2 * np.pi * (points % spans) / (4 * spans) * [2, 1, 3]
     angles = 2 * np.pi * np.arange(half + 1) / size
     return _Plan(
-        places=(reversal[:, None] * _POINT + [0, int(_LANES)]).ravel().astype(np.uint64),
-        pairs=(np.arange(0, half if stages % 2 else 0, 2) * _POINT).astype(np.uint64),
-        quads=((points + spans * np.arange(4)) * _POINT).astype(np.uint64),
+        places=(reversal[:, None] * _POINT + [0, LANES]).ravel(),
+        pairs=np.arange(0, half if stages % 2 else 0, 2) * _POINT,
+        quads=(points + spans * np.arange(4)) * _POINT,
         twiddles=np.stack([np.cos(turns), np.sin(turns)], axis=-1).reshape(-1, 6).astype(np.float32),
         cosines=np.cos(angles).astype(np.float32),
         sines=np.sin(angles).astype(np.float32),
     )
 
 
-def band_powers(
-    signal: Array, step: int, window: Array, size: int, bins: Array, bands: Array, weights: Array, count: int
-) -> Array:
-    """(count, frames): for each band, Σ weight × |rfft(frame × window, size)[bin]|² over its entries.
+def band_powers(signal: Array, step: int, window: Array, size: int, bands: BandWeights) -> Array:
+    """(bands, frames): Σ weight × |rfft(frame × window, size)[bin]|² over each band's bins.
 
-    `bins`, `bands` and `weights` are (entries,), in the order of the bins. Frames of the signal (samples,)
-    are as long as the window, and `step` samples apart. `size` is a power of two, from 8.
+    Frames of the signal (samples,) are as long as the window, which has LANES samples or more, and `step`
+    samples apart. `size` is a power of two.
     """
-    frames, lanes, plan = (len(signal) - len(window)) // step + 1, int(_LANES), _plan(size)
-    powers = aligned_empty(count * lanes * -(-frames // lanes)).reshape(count, -1)
-    powers[:] = 0
-    columns = np.empty((step, lanes + 4 * -(-((len(window) - 1) // step) // 4)), np.float32)
-    work = aligned_empty((size + 1) * lanes)
-    for first in range(0, frames, lanes):
-        _transpose(signal, first * step, columns)
-        _transform(columns, window, plan, work)
-        _add_to_bands(work, plan, bins, bands, weights, powers, first)
+    frames = (len(signal) - len(window)) // step + 1
+    if frames < LANES:
+        signal = np.concatenate([signal, np.zeros(LANES * step, np.float32)])
+    powers = np.empty((len(bands.starts) - 1, max(frames, LANES)), np.float32)
+    work = aligned_empty((size + max(size // 2 + 1, LANES)) * LANES)
+    _fill_powers(np.ascontiguousarray(signal), step, window, bands, _plan(size), work, powers)
     return powers[:, :frames]

@@ -6,7 +6,8 @@ Unsigned indices spare numba its check for negative ones. Callers make the outpu
 import numpy as np
 
 from sv_tools.arrays import Array
-from sv_tools.jit import compiled, prefetch
+from sv_tools.jit import compiled
+from sv_tools.lanes import LANES, prefetch, transpose
 
 _AHEAD = 4  # entries
 _LINE, _FIRST_LINES = 16, 6  # numbers in a cache line, and lines of a column that are asked for early
@@ -56,12 +57,16 @@ def add_products(
 
 @compiled
 def mirror(square: Array, first: int, size: int) -> None:
-    """Copy the rows from `first` to `size` of the lower triangle to the upper, in strips that stay in the
-    cache."""
-    for top in range(0, size, 32):
-        for row in range(max(top, first), size):
-            for other in range(top, min(top + 32, row)):
-                square[other, row] = square[row, other]
+    """Copy the rows from `first` to `size` of the lower triangle to the upper, mostly in tiles."""
+    width = square.shape[1]
+    for top in range(first, size, LANES):
+        bottom = min(top + LANES, size)
+        tiled = top - top % LANES if bottom - top == LANES else 0
+        for left in range(0, tiled, LANES):
+            transpose(square, (top * width + left, width), square, (left * width + top, width))
+        for column in range(tiled, bottom):
+            for row in range(max(top, column + 1), bottom):
+                square[np.uint64(column), np.uint64(row)] = square[np.uint64(row), np.uint64(column)]
 
 
 @compiled

@@ -31,6 +31,14 @@ def _with_data(matrix: Matrix, data: Array) -> Matrix:
     )
 
 
+def _looked_up(table: Array, indices: Array) -> Array:
+    """table[indices], in blocks, since numpy first copies 32-bit indices into 64 bits."""
+    found = np.empty(len(indices), table.dtype)
+    for part in blocks(len(indices), 1 << 15):
+        found[part] = table.take(indices[part])
+    return found
+
+
 def _column_sums(matrix: Matrix, row_weights: Array) -> Array:
     return np.asarray(matrix.T @ row_weights.astype(np.float32), dtype=float)
 
@@ -60,11 +68,11 @@ def _select(counts: Vectors, kept: Terms) -> Matrix:
         place = np.searchsorted(keys, kept.keys).clip(max=len(keys) - 1)
         found = np.flatnonzero(keys[place] == kept.keys)
         column[place[found]] = found
-    columns = column[matrix.indices]
+    columns = _looked_up(column, matrix.indices)
     entries = np.flatnonzero(columns >= 0)
     starts = np.searchsorted(entries, matrix.indptr).astype(matrix.indptr.dtype)
     return sparse.csr_array(
-        (matrix.data[entries], columns[entries], starts), shape=(matrix.shape[0], len(kept.keys))
+        (matrix.data.take(entries), columns.take(entries), starts), shape=(matrix.shape[0], len(kept.keys))
     )
 
 
@@ -95,7 +103,7 @@ class Weights:
 
     def weigh(self, counts: Vectors, frequencies: Matrix) -> Vectors:
         assert self.terms is not None
-        frequencies.data *= self.weights[frequencies.indices]
+        frequencies.data *= _looked_up(self.weights, frequencies.indices)
         if self.scheme == "log":
             _normalise(frequencies, self.terms.families, 2)
         elif self.scheme in ("tfidf", "learnt"):

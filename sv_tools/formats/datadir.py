@@ -10,8 +10,6 @@ import polars as pl
 from sv_tools.errors import InputError, some
 from sv_tools.formats import store, tables
 from sv_tools.formats.channels import channel_letter, channel_number, counts_from_zero
-from sv_tools.formats.markup import SIGN_OF_MARKUP, SIGN_OF_NAMES, typed_turns
-from sv_tools.formats.turns import Turn, speakers_of
 
 GENDERS = {"m": "m", "male": "m", "man": "m", "f": "f", "female": "f", "woman": "f"}
 SESSIONS_UNKNOWN = "sessions-unknown"  # a file by which prepare-data says that a recording may be a piece
@@ -172,6 +170,10 @@ class DataDir:
 
 def _without_markup(path: Path, utterances: pl.DataFrame) -> pl.DataFrame:
     """Each side's lines are read as one transcript, by the code that reads transcript files."""
+    # Their patterns are slow to compile, and most stages read no transcript.
+    from sv_tools.formats.markup import SIGN_OF_MARKUP, SIGN_OF_NAMES, typed_turns
+    from sv_tools.formats.turns import Turn, speakers_of
+
     suspects = utterances.filter(pl.col("text").str.contains(f"{SIGN_OF_MARKUP}|{SIGN_OF_NAMES}"))[
         "side"
     ].unique()

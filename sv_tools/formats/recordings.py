@@ -1,7 +1,7 @@
 """A data directory's recordings, and cutting them into segments a block of audio at a time."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -11,12 +11,13 @@ from sv_tools.arrays import Array
 from sv_tools.errors import InputError
 from sv_tools.formats.audio import Source, stream_audio
 from sv_tools.formats.channels import channel_number
+from sv_tools.formats.named_files import file_stamps, files_in_entry
 
 if TYPE_CHECKING:
     from sv_tools.formats.datadir import DataDir
 
 _OVERSHOOT = 0.5  # seconds that a segment may run past its recording, as in Kaldi
-_BULK = 300
+_BULK_RECORDINGS, _BULK_BYTES = 300, 50_000_000  # the latter is half an hour at 16 kHz
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Recording:
     source: Source
     segments: Sequence[Segment]
     partner: Source | None = None  # the other channel of a call, where it is a recording of its own
-    bulk: bool = False  # one of so many that a compiled transform repays its start-up
+    bulk: bool = False  # part of so much audio that a compiled transform repays its start-up
 
     @property
     def sides(self) -> list[str]:
@@ -46,6 +47,11 @@ def chosen_channel(name: str | None) -> int | None:
     if name is not None and channel_number(name) is None:
         raise InputError(f"--channel is '{name}', but it needs a letter or a number: A or 1 is the first.")
     return None if name is None else channel_number(name)
+
+
+def _stored_bytes(entries: Iterable[str]) -> int:
+    files = {name for entry in entries for name in files_in_entry(entry)}
+    return sum(size for _, size, _ in file_stamps(files))
 
 
 def recordings_of(data: DataDir, channel: str | None) -> list[Recording]:
@@ -62,10 +68,8 @@ def recordings_of(data: DataDir, channel: str | None) -> list[Recording]:
         sources[name] = Source(f"{data.path / 'wav.scp'}: recording '{name}'", place, is_command, number)
         calls[data.channels.get(name, (name,))[0]].append(name)
     partners = {a: sources[b] for pair in calls.values() if len(pair) == 2 for a, b in (pair, pair[::-1])}
-    return [
-        Recording(sources[name], parts, partners.get(name), len(segments) >= _BULK)
-        for name, parts in segments.items()
-    ]
+    bulk = len(segments) >= _BULK_RECORDINGS or _stored_bytes(data.audio.values()) >= _BULK_BYTES
+    return [Recording(sources[name], parts, partners.get(name), bulk) for name, parts in segments.items()]
 
 
 def cut(
