@@ -224,6 +224,23 @@ def test_adaptation_learns_the_targets_words_without_its_labels(corpus, sets, tm
     assert with_labels == adapted
 
 
+def test_nap_removes_the_shift_of_adaptation_data(corpus, sets, tmp_path):
+    data, split = tmp_path / "data", tmp_path / "protocol/splits/0"
+    sv("make-evaluation-data", *sets, "--adapt", corpus / "dev", data)
+    sv("make-protocol", data, tmp_path / "protocol")
+    sv("count-ngrams", "--orders=1", data, tmp_path / "counts")
+    sv("weight", split, tmp_path / "counts", tmp_path / "weighted")
+    sv("train-nap", "--soft", "--corank=4", split, tmp_path / "weighted", tmp_path / "nap")
+    sv("copy-vectors", tmp_path / "nap", tmp_path / "nap.npz")
+    stored = np.load(tmp_path / "nap.npz")
+    trained, adapted = (
+        stored["vectors"][np.isin(stored["sides"], [side for side, _ in rows(corpus / name / "utt2spk")])]
+        for name in ("train", "dev")
+    )
+    assert len(trained) and len(adapted) and trained.std() > 0.01
+    np.testing.assert_allclose(adapted.mean(axis=0), trained.mean(axis=0), atol=1e-4)
+
+
 def test_a_speaker_on_both_sides_is_refused(corpus, sets, tmp_path):
     command = ["make-evaluation-data", *sets, tmp_path / "data"]
     assert "s28" in refused(*command, "--train", corpus / "all")

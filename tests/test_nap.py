@@ -163,3 +163,26 @@ def test_the_mean_of_few_speakers_counts_only_in_part():
     projected = projection.apply(vectors, coordinates)
     expected = rows - rows.mean(axis=0) / 2
     np.testing.assert_allclose(projected.gram, expected @ expected.T, atol=1e-4)
+
+
+@given(
+    st.sampled_from(["expansion", "kernel", "sparse"]), st.integers(1, 5), st.booleans(), st.integers(1, 15)
+)
+def test_adaptation_sides_lose_their_shift_and_by_side_count_as_one_speaker(space, corank, by_side, count):
+    data, speakers, channels = corpus(40, 24)
+    is_adaptation = np.arange(40) >= 40 - count
+    data[is_adaptation] += np.linspace(-2, 2, 24)
+    speakers = np.where(is_adaptation, speakers[-count - 1] + is_adaptation.cumsum(), speakers)
+    shift = data[is_adaptation].mean(axis=0) - data[~is_adaptation].mean(axis=0)
+    groups = np.where(is_adaptation & by_side, speakers.max(), speakers)
+    w = weight_matrix((0, 1, 0), groups, channels) / (np.bincount(groups)[groups] if by_side else 1)
+    expected = naive(data - np.outer(data @ shift, shift) / (shift @ shift), w, corank - 1)
+
+    vectors = vectors_of(sparse.csr_array(data) if space == "sparse" else data)
+    settings = nap_of(corank=corank, by_side=by_side, space=None if space == "sparse" else space)
+    projection, coordinates = fit_projection(
+        settings, vectors, np.arange(40), speakers, channels, is_adaptation
+    )
+    np.testing.assert_allclose(
+        projection.explicit(projection.apply(vectors, coordinates)), expected, atol=0.02
+    )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from sv_tools.arrays import Array, Matrix, reciprocal
+from sv_tools.arrays import Array, Matrix, codes, reciprocal
 from sv_tools.backend import products
 from sv_tools.backend.eigen import Operator, Space, leading_directions
 from sv_tools.backend.vectors import GRAM_LIMIT, Correction, Vectors
@@ -188,6 +188,47 @@ def _channel_differences(space: Space, channels: Array) -> Array:
     return np.asarray((rotation[:, kept] / np.sqrt(values[kept])).T @ directions)
 
 
+def _without_shift(space: Space, scatter: Operator, is_adaptation: Array) -> tuple[Array, Operator]:
+    """The unit direction u (1, width) from the other rows' mean to the adaptation rows' mean, and the scatter
+    operator of rows from which u has been removed. There is no direction if the means coincide.
+
+    With u = Σ_i c_i x_i and a_i = u·x_i, that operator is (I − c aᵀ) Z (I − a cᵀ).
+    """
+    shift = _channel_differences(space, is_adaptation.astype(int))
+    if not len(shift):
+        return shift, scatter
+    along = space.images(shift.astype(np.float32))
+    difference = np.where(is_adaptation, 1 / is_adaptation.sum(), -1 / (~is_adaptation).sum())
+    on_rows = (difference / (along @ difference))[None].astype(np.float32)
+
+    def remaining_scatter(rows: Array) -> Array:
+        scattered = scatter(rows - (rows @ on_rows.T) * along)
+        return np.asarray(scattered - (scattered @ along.T) * on_rows)
+
+    return shift, remaining_scatter
+
+
+def _nuisance(
+    nap: Nap, space: Space, scatter: Operator, corank: int, is_adaptation: Array
+) -> tuple[Array, Array]:
+    """At most `corank` orthonormal directions (k, width), and their gains (k,)."""
+    shift = np.zeros((0, space.width))
+    if 0 < is_adaptation.sum() < space.count:
+        shift, scatter = _without_shift(space, scatter, is_adaptation)
+    values, directions = leading_directions(space, scatter, corank)
+    count = min(len(values), corank - len(shift))
+    if not nap.gamma or nap.soft:  # a direction with nothing in it would be an arbitrary choice
+        count = min(count, int((values > 1e-6 * values.max(initial=0)).sum()))
+    if len(shift) + count < (nap.corank or 0):
+        raise InputError(
+            f"A corank of {corank} is more than these data support ({len(shift) + count}). "
+            "Lower it, or add background sides."
+        )
+    values = values[:count]
+    gains = 1 - values[-1:] / values if nap.soft else np.ones(count)
+    return np.concatenate([shift, directions[:count]]), np.r_[np.ones(len(shift)), gains]
+
+
 def basis_on_rows(vectors: Vectors, rows: Array, coefficients: Array) -> tuple[Array, Array]:
     """Directions Σ_i coefficients[j, i] x_rows[i], in the form of `Projection.basis`, and every row's inner
     products with them, (all rows, directions). The x are taken before any projection."""
@@ -201,30 +242,36 @@ def basis_on_rows(vectors: Vectors, rows: Array, coefficients: Array) -> tuple[A
 
 
 def fit_projection(
-    nap: Nap, vectors: Vectors, background: Array, speakers: Array, channels: Array
+    nap: Nap,
+    vectors: Vectors,
+    background: Array,
+    speakers: Array,
+    channels: Array,
+    is_adaptation: Array | None = None,
 ) -> tuple[Projection, Array]:
     """The projection that minimises δ over the background rows, and every row's coordinates under it.
 
     δ = Σ_ij W_ij ‖P(x_i − x_j)‖². `speakers` and `channels` number each background row's labels, and the
     coordinates are rows × (1 + corank).
+
+    Where some background rows are adaptation data, the first direction is their shift from the others. All
+    sides of their kind share it, so it would make those all alike. By side, they also count as one speaker in
+    W, since their greatest differences are of topic or channel. By pair, so many would swamp the rest.
     """
-    corank = _corank(nap, speakers, channels, vectors.matrix.shape[1])
+    is_adaptation = np.zeros(len(background), bool) if is_adaptation is None else is_adaptation
+    groups = speakers
+    if nap.by_side and is_adaptation.any():
+        groups = codes(np.where(is_adaptation, -1, speakers))
+    corank = _corank(nap, groups, channels, vectors.matrix.shape[1])
     space = _space(nap, vectors, background)
     directions, gains = np.zeros((0, space.width)), np.zeros(0)
     if corank and nap.channel_means:
         directions = _channel_differences(space, channels)
         gains = np.ones(len(directions))
     elif corank:
-        values, directions = leading_directions(space, scatter_operator(nap, speakers, channels), corank)
-        if not nap.gamma or nap.soft:  # a direction with nothing in it would be an arbitrary choice
-            directions = directions[: int((values > 1e-6 * values.max(initial=0)).sum())]
-        if len(directions) < (nap.corank or 0):
-            raise InputError(
-                f"A corank of {corank} is more than these data support ({len(directions)}). "
-                "Lower it, or add background sides."
-            )
-        values = values[: len(directions)]
-        gains = 1 - values[-1:] / values if nap.soft else np.ones(len(values))
+        directions, gains = _nuisance(
+            nap, space, scatter_operator(nap, groups, channels), corank, is_adaptation
+        )
     trust = 1 / (1 + (nap.centre_speakers / len(np.unique(speakers))) ** 2) if nap.centre else 0
     mean = np.full((1, len(background)), trust / len(background), np.float32)
     basis = np.concatenate([mean if space.lift is None else space.lift(mean), directions]).astype(np.float32)

@@ -14,7 +14,7 @@ from sv_tools.corpora.trial_sets import TrialSet
 from sv_tools.errors import InputError, some
 from sv_tools.formats import tables
 from sv_tools.formats.datadir import DataDir
-from sv_tools.formats.protocol_names import DEVELOPMENT_TRIALS, SET, TITLE
+from sv_tools.formats.protocol_names import ADAPTATION, DEVELOPMENT_TRIALS, SET, TITLE
 from sv_tools.formats.recordings import recordings_of
 from sv_tools.formats.splits import enrolments_text, trials_text_with
 from sv_tools.formats.trials import trials_text
@@ -179,7 +179,8 @@ def make_evaluation_data(
     output: Path,
 ) -> None:
     """The sides of `adapt` join the background, each as a speaker of its own. So they count in the term
-    weights and the mean, and as impostors and cohort, but not in what is learnt from a speaker's repeats."""
+    weights and the mean, and as impostors and cohort, but not in what is learnt from a speaker's repeats.
+    They get a label, by which NAP removes their shift from the training sides."""
     sets = dict(zip(_set_names(tests), tests, strict=True))
     test_names, dev_name = list(sets), "dev" if "dev" not in sets else "dev-" + max(sets, key=len)
     sets |= {dev_name: development} if development else {}
@@ -213,6 +214,8 @@ def make_evaluation_data(
             "protocol/background": tables.table_text([side] for side in set(trained["new_side"])),
             TITLE: f"{', '.join(test_names)}, trained on {origins}\n",
         }
+        if adapt:
+            texts[f"side2{ADAPTATION}"] = tables.table_text(dict.fromkeys(placed[-1]["new_side"], "yes"))
         if development:
             texts[f"protocol/{DEVELOPMENT_TRIALS}"] = trials_text(trials.filter(pl.col(SET) == dev_name))
         if tests[1:]:

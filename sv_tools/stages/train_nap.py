@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from sv_tools import options
 from sv_tools.errors import InputError, some
+from sv_tools.formats.protocol_names import ADAPTATION
 from sv_tools.options import option
 from sv_tools.stages.contract import (
     BackEndStage,
@@ -62,7 +63,8 @@ class TrainNap(BackEndStage):
         return bool(self.alpha or self.channel_means)
 
     def files_read(self) -> tuple[str, ...]:
-        return ("background", f"side2{self.channel_label}") if self._uses_channels else ("background",)
+        labels = [ADAPTATION, self.channel_label] if self._uses_channels else [ADAPTATION]
+        return ("background", *(f"side2{label}" for label in labels))
 
     def _channels(self, split: Split, guessed: Path | None, sides: list[str]) -> list[str]:
         from sv_tools.formats import tables
@@ -81,6 +83,8 @@ class TrainNap(BackEndStage):
         return [labels[side] for side in sides]
 
     def run(self, run: Run) -> Output:
+        import numpy as np
+
         from sv_tools.arrays import codes
         from sv_tools.backend.nap import Nap, fit_projection
         from sv_tools.formats.splits import Split
@@ -92,11 +96,14 @@ class TrainNap(BackEndStage):
             raise InputError(f"{run['vectors']} is already projected. Give one train-nap all the terms.")
         vectors = lineage.vectors
         background, speakers = background_rows(split.background, vectors, split.path)
-        channels = self._channels(
-            split, run.step.inputs.get("labels"), [vectors.ids[row] for row in background]
-        )
+        sides, adaptation = [vectors.ids[row] for row in background], split.labels(ADAPTATION)
         projection, coordinates = fit_projection(
-            options.taken_from(self, Nap), vectors, background, speakers, codes(channels)
+            options.taken_from(self, Nap),
+            vectors,
+            background,
+            speakers,
+            codes(self._channels(split, run.step.inputs.get("labels"), sides)),
+            np.array([side in adaptation for side in sides]),
         )
         log.info("corank %d, from %d sides", len(projection.gains), len(background))
         READER.hold(
