@@ -86,7 +86,7 @@ def _require_used(changes: Sequence[str], systems: Sequence[System], place: str)
     for change in changes:
         if not any(system.has(stage := _stage_of(change, place)) for system in systems):
             raise InputError(
-                f"{place}: '{change}' changes nothing, since there is no {stage} stage here. Remove it."
+                f"{place}: '{change}' changes nothing, since no stream here has a {stage} stage. Remove it."
             )
 
 
