@@ -20,6 +20,8 @@ from sv_tools.acoustic.gmm import Gmm, train_gmm
 from sv_tools.acoustic.music import MusicDetector
 from sv_tools.acoustic.speech import detect_crosstalk, detect_speech
 from sv_tools.acoustic.supervector import supervector
+from sv_tools.formats.datadir import read_data_dir
+from sv_tools.formats.recordings import recordings_of
 from sv_tools.options import taken_from
 from sv_tools.stages.extract_cepstra import ExtractLpcc, ExtractMfcc
 
@@ -223,6 +225,16 @@ def test_spectra_equal_the_transform_in_double_precision(size, step, count, bulk
     expected = weights @ np.abs(np.fft.rfft(frames, size)).T ** 2
     found = FilterBank(weights, window, size, step).powers(signal, bulk)
     np.testing.assert_allclose(found, expected, atol=1e-5 * expected.max())
+
+
+@pytest.mark.parametrize(("megabytes", "bulk"), [(1, False), (30, True)])
+def test_a_few_long_recordings_are_bulk_work(tmp_path, megabytes, bulk):
+    for name in "ab":
+        with (tmp_path / f"{name}.wav").open("wb") as recording:
+            recording.truncate(megabytes * 1_000_000)
+    entries = [f"a {tmp_path}/a.wav", f"b cat {tmp_path}/b.wav |"]
+    data = read_data_dir(write(tmp_path / "data", utt2spk=["a a", "b b"], **{"wav.scp": entries}))
+    assert [recording.bulk for recording in recordings_of(data, None)] == [bulk, bulk]
 
 
 def test_mfccs_load_no_scipy_and_leave_their_library_whole():
