@@ -30,5 +30,5 @@ def compiled[F: Callable[..., Any]](function: F) -> F:
 
 
 def inlined[F: Callable[..., Any]](function: F) -> F:
-    """A part of a compiled function. Compiling it apart as well would take twice as long."""
+    """A part of a compiled function. Otherwise numba compiles it both alone and within its caller."""
     return cast(F, numba.njit(inline="always")(function))

@@ -179,8 +179,7 @@ def make_evaluation_data(
     output: Path,
 ) -> None:
     """The sides of `adapt` join the background, each as a speaker of its own. So they count in the term
-    weights and the mean, and as impostors and cohort, but not in what is learnt from a speaker's repeats.
-    They get a label, by which NAP removes their shift from the training sides."""
+    weights and the mean, and as impostors and cohort. They get a label, by which NAP learns from them too."""
     sets = dict(zip(_set_names(tests), tests, strict=True))
     test_names, dev_name = list(sets), "dev" if "dev" not in sets else "dev-" + max(sets, key=len)
     sets |= {dev_name: development} if development else {}

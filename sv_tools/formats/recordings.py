@@ -68,7 +68,8 @@ def recordings_of(data: DataDir, channel: str | None) -> list[Recording]:
         sources[name] = Source(f"{data.path / 'wav.scp'}: recording '{name}'", place, is_command, number)
         calls[data.channels.get(name, (name,))[0]].append(name)
     partners = {a: sources[b] for pair in calls.values() if len(pair) == 2 for a, b in (pair, pair[::-1])}
-    bulk = len(segments) >= _BULK_RECORDINGS or _stored_bytes(data.audio.values()) >= _BULK_BYTES
+    entries = [data.audio[name] for name in segments]
+    bulk = len(entries) >= _BULK_RECORDINGS or _stored_bytes(entries) >= _BULK_BYTES
     return [Recording(sources[name], parts, partners.get(name), bulk) for name, parts in segments.items()]
 
 
