@@ -11,6 +11,7 @@ from scipy import sparse
 from sv_tools.backend import subspace
 from sv_tools.backend.models import linear_weights, train_means
 from sv_tools.backend.nap import fit_projection
+from sv_tools.backend.scoring import Cohorts, Normalisation, score_trials
 from sv_tools.backend.svm import Enrolment
 
 SIZES = [1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 2, 3]
@@ -50,6 +51,50 @@ def test_kernel_is_that_of_the_formula(seed, thin, soft, width, rank):
     np.testing.assert_allclose(fitted.apply(vectors_of(given_data)).gram, expected, atol=2e-3)
     weights, shift = linear_weights(train_means(after, [Enrolment(np.array([0]))]), 0, fitted)
     np.testing.assert_allclose(after.correction.scale * (data @ weights + shift), expected[0], atol=2e-3)
+
+
+@given(st.integers(0, 50), st.booleans(), st.sampled_from(["z", "t", "s"]))
+def test_eccentricity_lowers_a_normalised_score_by_the_formula(seed, thin, kind):
+    rng, background = np.random.default_rng(seed), np.arange(len(SPEAKERS))
+    data = rng.normal(1, 1, (len(SPEAKERS) + 3, 40))
+    data[background] += rng.normal(size=(len(SIZES), 40))[SPEAKERS]
+    before, _, after = stressed(sparse.csr_array(data) if thin else data, 5, 300)
+
+    means = [np.sqrt(n) * before[:-3][at == SPEAKERS].mean(axis=0) for at, n in enumerate(SIZES) if n > 1]
+    _, roots, directions = np.linalg.svd(means)
+    repeats = sum(SIZES) - len(SIZES)
+    gains = 300 * (1 - roots[4] ** 2 / roots[:5] ** 2) * repeats / (repeats + 1500)
+    squares = (before @ directions[:5].T) ** 2
+    eccentricity = squares @ (gains**3 / gains[0] ** 2) / (1 + squares @ gains)
+    of_model, of_test = eccentricity[-3:-1].mean(), eccentricity[-1]
+    excess = {"z": of_model, "t": of_test, "s": (of_model + of_test) / 2}[kind] - eccentricity[:-3].mean()
+
+    enrolments = [Enrolment(np.array([row])) for row in background] + [Enrolment(background[-1] + [1, 2])]
+    models, cohorts = train_means(after, enrolments), Cohorts(background, after, background)
+    trial = np.array([len(background)]), np.array([len(data) - 1])
+    plain, lowered = (
+        score_trials(Normalisation(kind, 10, weight), models, cohorts, after, *trial) for weight in (0, 7)
+    )
+    assert plain - lowered == pytest.approx([7 * excess], abs=5e-3)
+
+
+def test_eccentricity_needs_a_subspace_to_have_any_effect(trained):
+    exp, split = trained
+    for name in ("nap", "subspace"):
+        scores = []
+        for weight in (0, 40):
+            output = exp / f"{name}-{weight}.txt"
+            sv(
+                "score",
+                "--norm=s",
+                f"--eccentricity={weight}",
+                split,
+                exp / f"{name}-models",
+                exp / name,
+                output,
+            )
+            scores.append(scores_in(output))
+        assert (scores[0] == scores[1]) == (name == "nap")
 
 
 def test_speakers_heard_once_give_no_subspace():

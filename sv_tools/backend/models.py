@@ -30,6 +30,11 @@ class Models:
             + self.bias[chosen, None].astype(np.float32)
         )
 
+    def eccentricities(self, models: Array) -> Array:
+        """(models,): the mean over each one's enrolment sides, weighted by their coefficients."""
+        enrolled = sparse.csr_array(self.coefficients[models]).maximum(0)
+        return np.asarray(enrolled @ self.support.eccentricities * reciprocal(enrolled.sum(axis=1)))
+
     @classmethod
     def of_weights(cls, weights: Matrix, bias: Array) -> Models:
         count = weights.shape[0]

@@ -110,7 +110,18 @@ class Projection:
         if self.unit_length:
             lengths = products.squared_lengths(vectors.matrix) - np.vecdot(left, right)
             scale *= reciprocal(np.sqrt(lengths.clip(0)))
-        return replace(vectors, correction=Correction(*(a.astype(np.float32) for a in (left, right, scale))))
+        parts = left, right, scale, self.eccentricities(along * scale[:, None])
+        return replace(vectors, correction=Correction(*(part.astype(np.float32) for part in parts)))
+
+    def eccentricities(self, along: Array) -> Array:
+        """(rows,): Σ_j g_j (g_j / max g)² along_j², over the directions that the kernel stresses by g_j > 0.
+
+        `along` is (rows, directions). The weaker directions are mostly noise in one side, and count little.
+        """
+        stresses = np.maximum(-self.gains, 0)
+        if not stresses.any():
+            return np.zeros(len(along))
+        return np.asarray(along**2 @ (stresses * (stresses / stresses.max()) ** 2))
 
     def explicit(self, vectors: Vectors) -> Array:
         """Projected vectors as dense rows."""

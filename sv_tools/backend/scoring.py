@@ -17,6 +17,7 @@ _SCORES_AT_ONCE = 1 << 24
 class Normalisation:
     kind: str  # none, z, t or s
     top: int | None = None  # use only this many of the highest cohort scores
+    eccentricity: float = 0.0  # deviations taken off a score for each unit of it beyond the cohort's mean
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,25 @@ def _moments(norm: Normalisation, scores: Array) -> Moments:
     return Moments(scores.mean(axis=1, dtype=float), np.maximum(scores.std(axis=1, dtype=float), 1e-9))
 
 
+def _with_eccentricity(norm: Normalisation, moments: Moments, own: Array, cohort: Array) -> Moments:
+    """Moments that give (score − μ) / σ − κ (e − ē), for eccentricities e (rows,) and the cohort's mean ē.
+
+    A likelihood ratio asks how near two sides lie, x·y − (x² + y²) / 2, and a kernel has only the first
+    term. By that alone, a side with extreme habits matches everyone who leans the same way.
+    """
+    excess = own - cohort.mean(dtype=float)
+    return Moments(moments.mean + moments.deviation * norm.eccentricity * excess, moments.deviation)
+
+
 def model_moments(norm: Normalisation, models: Models, chosen: Array, cohorts: Cohorts) -> Moments | None:
     """For Z-norm: how the chosen models score background sides."""
     if norm.kind not in ("z", "s"):
         return None
-    return _moments(norm, models.scores(cohorts.vectors, cohorts.background[:COHORT_SIZE], chosen))
+    rows = cohorts.background[:COHORT_SIZE]
+    moments = _moments(norm, models.scores(cohorts.vectors, rows, chosen))
+    return _with_eccentricity(
+        norm, moments, models.eccentricities(chosen), cohorts.vectors.eccentricities[rows]
+    )
 
 
 def side_moments(
@@ -58,7 +73,8 @@ def side_moments(
     """For T-norm: how the cohort's models score the test sides."""
     if norm.kind not in ("t", "s"):
         return None
-    return _moments(norm, models.scores(vectors, tests, cohort).T)
+    moments = _moments(norm, models.scores(vectors, tests, cohort).T)
+    return _with_eccentricity(norm, moments, vectors.eccentricities[tests], models.eccentricities(cohort))
 
 
 def normalisation(*moments: Moments | None) -> tuple[Array | float, Array | float]:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from sv_tools.arrays import Array, Matrix, blocks
+from sv_tools.arrays import Array, Matrix, blocks, joined
 from sv_tools.backend import products
 from sv_tools.errors import InputError, some
 from sv_tools.memory import require_memory
@@ -29,9 +29,10 @@ class Correction:
     left: Array
     right: Array
     scale: Array
+    eccentricity: Array  # (rows,): how much of each lies in the leading directions of a speaker subspace
 
     def __getitem__(self, rows: Any) -> Correction:
-        return Correction(self.left[rows], self.right[rows], self.scale[rows])
+        return Correction(self.left[rows], self.right[rows], self.scale[rows], self.eccentricity[rows])
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,11 @@ class Vectors:
         )
 
     @property
+    def eccentricities(self) -> Array:
+        """(rows,), as `Projection.eccentricities` defines them; 0 with no projection."""
+        return np.zeros(len(self.ids)) if self.correction is None else self.correction.eccentricity
+
+    @property
     def has_gram(self) -> bool:
         return "plain" in self._grams
 
@@ -154,16 +160,12 @@ class Vectors:
 def stacked(parts: list[Vectors]) -> Vectors:
     """Vectors with the same columns, one below another."""
     matrices = [part.matrix for part in parts]
-    corrections = [part.correction for part in parts if part.correction]
+    corrections = [vars(part.correction) for part in parts if part.correction]
     return Vectors(
         [side for part in parts for side in part.ids],
         sparse.vstack(matrices, format="csr") if sparse.issparse(matrices[0]) else np.concatenate(matrices),
         np.concatenate([part.amounts for part in parts]),
         np.concatenate([part.digests for part in parts]),
         parts[0].terms,
-        Correction(
-            *(np.concatenate([getattr(c, name) for c in corrections]) for name in ("left", "right", "scale"))
-        )
-        if corrections
-        else None,
+        Correction(**joined(corrections)) if corrections else None,
     )

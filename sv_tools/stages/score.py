@@ -25,12 +25,17 @@ class Score(BackEndStage):
     top: int | None = option(
         None, "Adaptive: use only this many of the highest cohort scores; auto uses all.", low=5
     )
+    eccentricity: float = option(
+        0.0,
+        "With a norm and train-subspace: how much to lower the scores of sides with extreme habits.",
+        low=0,
+    )
 
     @property
     def normalisation(self) -> Normalisation:
         from sv_tools.backend.scoring import Normalisation
 
-        return Normalisation(self.norm, self.top)
+        return Normalisation(self.norm, self.top, self.eccentricity)
 
     def files_read(self) -> tuple[str, ...]:
         return ("trials", "under-test")
