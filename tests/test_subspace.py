@@ -13,6 +13,9 @@ from sv_tools.backend.models import linear_weights, train_means
 from sv_tools.backend.nap import fit_projection
 from sv_tools.backend.scoring import Cohorts, Normalisation, score_trials
 from sv_tools.backend.svm import Enrolment
+from sv_tools.errors import InputError
+from sv_tools.experiment.definition import read_systems
+from sv_tools.stages.fuse import Fuse
 
 SIZES = [1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 2, 3]
 SPEAKERS = np.repeat(np.arange(len(SIZES)), SIZES)
@@ -158,6 +161,17 @@ def test_weights_follow_the_enrolments_size(trained):
     assert scores_in(exp / "fused.txt") == pytest.approx(expected, abs=1e-6)
     write(exp, other=["a b 1"])
     assert "record their enrolment sizes" in refused("fuse", "--size-powers=1", exp / "other", exp / "no.txt")
+
+
+def test_a_recipes_changes_reach_the_weights_of_streams():
+    word, glds, mean = read_systems("word glds mean=word:fuse.weights=0,1", "fuse.size-powers=2,0")
+    assert (word.fusion.weights, word.fusion.size_powers) == ((0.3, 0.7), (2, 0))
+    assert (mean.fusion.weights, mean.fusion.size_powers) == ((0, 1), (2, 0))
+    assert glds.fusion == Fuse()
+    with pytest.raises(InputError, match="2 weights or powers for the 4 streams of acoustic"):
+        read_systems("word acoustic", "fuse.weights=0,1")
+    with pytest.raises(InputError, match="no system here has several streams"):
+        read_systems("glds", "fuse.weights=1")
 
 
 def test_the_subspace_does_not_depend_on_a_gram_matrix_left_by_nap():

@@ -54,13 +54,29 @@ class System:
     recogniser: Line = field(default_factory=lambda: Line(WordDecode()))
 
     def has(self, stage: str) -> bool:
+        if stage == Fuse.name:
+            return len(self.streams) > 1
         return any(line.stage.name == stage for stream in self.streams.values() for line in stream)
 
+    def require_a_weight_each(self, place: str) -> None:
+        for values in (self.fusion.weights, self.fusion.size_powers):
+            if len(values) not in (0, len(self.streams)):
+                raise InputError(
+                    f"{place}: fuse has {len(values)} weights or powers for the {len(self.streams)} streams "
+                    f"of {self.name}. Give one for each."
+                )
+
     def changed(self, changes: Sequence[str], place: str) -> System:
-        return replace(
-            self,
-            streams={name: _changed(stream, changes, place, Path()) for name, stream in self.streams.items()},
-        )
+        streams = {name: _changed(stream, changes, place, Path()) for name, stream in self.streams.items()}
+        of_fusion = [
+            change.partition(".")[2]
+            for change in changes
+            if _stage_of(change, place) == Fuse.name and self.has(Fuse.name)
+        ]
+        fusion = replace(self.fusion, **options.parse_values(Fuse, of_fusion, place))
+        system = replace(self, streams=streams, fusion=fusion)
+        system.require_a_weight_each(place)
+        return system
 
 
 def _stage_of(change: str, place: str) -> str:
@@ -84,9 +100,11 @@ def _changed(stream: Stream, changes: Sequence[str], place: str, base: Path) -> 
 
 def _require_used(changes: Sequence[str], systems: Sequence[System], place: str) -> None:
     for change in changes:
-        if not any(system.has(stage := _stage_of(change, place)) for system in systems):
+        stage = _stage_of(change, place)
+        if not any(system.has(stage) for system in systems):
+            needed = "several streams" if stage == Fuse.name else f"a {stage} stage"
             raise InputError(
-                f"{place}: '{change}' changes nothing, since no stream here has a {stage} stage. Remove it."
+                f"{place}: '{change}' changes nothing, since no system here has {needed}. Remove it."
             )
 
 
@@ -148,13 +166,9 @@ def _read(path: Path, within: tuple[Path, ...] = ()) -> System:
             ]
     if not streams or any(not stream or stream[-1].stage.name != "score" for stream in streams.values()):
         raise InputError(f"{path} needs at least one stream, and each must end with 'score'.")
-    for values in (fusion.weights, fusion.size_powers):
-        if len(values) not in (0, len(streams)):
-            raise InputError(
-                f"{path}: fuse has {len(values)} weights or powers for {len(streams)} streams. Give one for "
-                "each."
-            )
-    return System(path.stem, streams, fusion)
+    system = System(path.stem, streams, fusion)
+    system.require_a_weight_each(str(path))
+    return system
 
 
 def read_systems(listed: str, changes: str = "", folders: Sequence[Path] = ()) -> list[System]:
