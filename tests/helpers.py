@@ -105,3 +105,9 @@ def bursts(seconds, rate=8000, seed=0):
     rng = np.random.default_rng(seed)
     loud = np.repeat(rng.random(int(seconds * 5) + 1) < 0.6, rate // 5)[: int(seconds * rate)]
     return (rng.normal(0, 1, len(loud)) * np.where(loud, 3000, 30)).astype(np.int16)
+
+
+def subset(data, output, names, option="--sides"):
+    listed = write(output.parent / "lists", **{output.name: names}) / output.name
+    sv("subset-data", option, listed, data, output)
+    return output
