@@ -2,25 +2,17 @@
 compiled code."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from sv_tools.arrays import Array, blocks, offsets_of
+from sv_tools.arrays import Array, blocks
+
+if TYPE_CHECKING:
+    from sv_tools.acoustic.spectra import BandWeights
 
 _BANDS_A_RUN = 12
-_SHORTEST_IN_BULK = 16  # samples: the compiled code's LANES
-
-
-class BandWeights(NamedTuple):
-    """The weights that are not zero, band by band."""
-
-    starts: Array  # (bands + 1,): each band's first entry
-    bins: Array  # (entries,)
-    weights: Array
-    lowest: int  # of the bins
-    highest: int
 
 
 class FilterBank:
@@ -45,16 +37,17 @@ class FilterBank:
 
     @cached_property
     def _sparse(self) -> BandWeights:
-        bands, bins = np.nonzero(self.weights)
-        starts = offsets_of(np.bincount(bands))
-        return BandWeights(starts, bins.copy(), self.weights[bands, bins], int(bins.min()), int(bins.max()))
+        from sv_tools.acoustic.spectra import band_weights
+
+        return band_weights(self.weights)
 
     def powers(self, signal: Array, bulk: bool) -> Array:
         """(bands, frames), for each whole frame of a signal (samples,) in single precision."""
-        if bulk and self.size.bit_count() == 1 and len(self.window) >= _SHORTEST_IN_BULK:
-            from sv_tools.acoustic.spectra import band_powers
+        if bulk:
+            from sv_tools.acoustic.spectra import band_powers, can_transform
 
-            return band_powers(signal, self.step, self.window, self.size, self._sparse)
+            if can_transform(len(self.window), self.size):
+                return band_powers(signal, self.step, self.window, self.size, self._sparse)
         frames = sliding_window_view(signal, len(self.window))[:: self.step]
         padded = np.zeros((len(frames), self.size), np.float32)
         np.multiply(frames, self.window * np.float32(self.size), out=padded[:, : len(self.window)])

@@ -13,12 +13,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sv_tools.acoustic.fourier import BandWeights
-from sv_tools.arrays import Array, aligned_empty
+from sv_tools.arrays import Array, aligned_empty, offsets_of
 from sv_tools.jit import compiled, inlined
 from sv_tools.lanes import LANES, load, store, transpose
 
 _POINT = 2 * LANES
+
+
+class BandWeights(NamedTuple):
+    """The weights that are not zero, band by band."""
+
+    starts: Array  # (bands + 1,): each band's first entry
+    bins: Array  # (entries,)
+    weights: Array
+    lowest: int  # of the bins
+    highest: int
+
+
+def band_weights(weights: Array) -> BandWeights:
+    """From weights (bands, bins)."""
+    bands, bins = np.nonzero(weights)
+    starts = offsets_of(np.bincount(bands))
+    return BandWeights(starts, bins.copy(), weights[bands, bins], int(bins.min()), int(bins.max()))
 
 
 class _Plan(NamedTuple):
@@ -139,11 +155,15 @@ def _plan(size: int) -> _Plan:
     )
 
 
+def can_transform(width: int, size: int) -> bool:
+    """For frames of `width` samples, padded to `size`."""
+    return width >= LANES and size.bit_count() == 1
+
+
 def band_powers(signal: Array, step: int, window: Array, size: int, bands: BandWeights) -> Array:
     """(bands, frames): Σ weight × |rfft(frame × window, size)[bin]|² over each band's bins.
 
-    Frames of the signal (samples,) are as long as the window, which has LANES samples or more, and `step`
-    samples apart. `size` is a power of two.
+    Frames of the signal (samples,) are as long as the window, and `step` samples apart.
     """
     frames = (len(signal) - len(window)) // step + 1
     if frames < LANES:
