@@ -189,10 +189,15 @@ def _space(nap: Nap, vectors: Vectors, background: Array) -> Space:
     return Space(lambda rows: (vectors.matrix @ rows.T)[background].T.copy(), lift, count, width)
 
 
+def _mean_differences(labels: Array) -> Array:
+    """(groups − 1, rows): the coefficients on rows that give each later group's mean less the first's."""
+    means = _membership(labels).toarray() / np.bincount(labels)[:, None]
+    return np.asarray(means[1:] - means[0], np.float32)
+
+
 def _channel_differences(space: Space, channels: Array) -> Array:
     """An orthonormal basis of the differences of the channel means (section 3.1)."""
-    means = _membership(channels).toarray() / np.bincount(channels)[:, None]
-    coefficients = (means[1:] - means[0]).astype(np.float32)
+    coefficients = _mean_differences(channels)
     directions = coefficients if space.lift is None else space.lift(coefficients)
     values, rotation = np.linalg.eigh((space.images(directions) @ coefficients.T).astype(float))
     kept = values > 1e-6 * values[-1]
@@ -205,12 +210,13 @@ def _without_shift(space: Space, scatter: Operator, is_adaptation: Array) -> tup
 
     With u = Σ_i c_i x_i and a_i = u·x_i, that operator is (I − c aᵀ) Z (I − a cᵀ).
     """
-    shift = _channel_differences(space, is_adaptation.astype(int))
+    groups = is_adaptation.astype(int)
+    shift = _channel_differences(space, groups)
     if not len(shift):
         return shift, scatter
     along = space.images(shift.astype(np.float32))
-    difference = np.where(is_adaptation, 1 / is_adaptation.sum(), -1 / (~is_adaptation).sum())
-    on_rows = (difference / (along @ difference))[None].astype(np.float32)
+    difference = _mean_differences(groups)
+    on_rows = difference / (along @ difference.T)
 
     def remaining_scatter(rows: Array) -> Array:
         scattered = scatter(rows - (rows @ on_rows.T) * along)

@@ -150,7 +150,6 @@ class Stage:
         return None
 
 
-@dataclass(frozen=True)
 class SideStage(Stage):
     """A stage that works on each side by itself."""
 
@@ -158,7 +157,6 @@ class SideStage(Stage):
         return size.sides // 4
 
 
-@dataclass(frozen=True)
 class BackEndStage(Stage):
     """A stage that holds all the vectors."""
 
@@ -166,7 +164,6 @@ class BackEndStage(Stage):
         return size.back_end_gigabytes
 
 
-@dataclass(frozen=True)
 class TrialsStage(Stage):
     """A stage that holds score files."""
 
