@@ -1,6 +1,7 @@
 """Using the threads that a job was given, for pieces of numpy work that one process must hold together."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -44,10 +45,12 @@ def case_threads() -> int:
     return min(cores(), _MOST_CASE_THREADS, *_LIMITS)
 
 
-def threaded_map[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """As `map`, with all the job's threads working ahead."""
-    threads = job_threads()
-    if threads == 1:
+def threaded_map[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item], most_threads: int = sys.maxsize
+) -> Iterator[Result]:
+    """As `map`, with the job's threads working ahead."""
+    threads = min(job_threads(), most_threads)
+    if threads <= 1:
         yield from map(function, items)
         return
     from threadpoolctl import threadpool_limits
@@ -59,9 +62,11 @@ def threaded_map[Item, Result](function: Callable[[Item], Result], items: Iterab
             pool.shutdown(cancel_futures=True)
 
 
-def in_threads[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def in_threads[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item], most_threads: int = sys.maxsize
+) -> list[Result]:
     """The function of each item, in order."""
-    return list(threaded_map(function, items))
+    return list(threaded_map(function, items, most_threads))
 
 
 def side_by_side[First, Second](

@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -98,6 +99,19 @@ def test_the_size_of_the_enrolment_is_not_itself_evidence():
     is_target = rng.random(20000) < 0.05 * sides[:, 0]
     evidence = Evidence(rng.normal(size=sides.shape), 100 * sides, np.ones_like(sides), sides)
     assert np.abs(fit_calibrator(evidence, is_target, 0.5)(evidence)).mean() < 0.05
+
+
+def test_threads_do_not_multiply_the_memory_of_large_calibrations(monkeypatch):
+    evidence, is_target, _ = gaussian_trials(90_000)
+    monkeypatch.setattr("sv_tools.backend.calibration._MOST_ENTRIES", 28 * 90_000)
+    peaks = []
+    for threads in ("1", "6"):
+        monkeypatch.setenv("POLARS_MAX_THREADS", threads)
+        tracemalloc.start()
+        cross_calibrated(evidence, is_target, np.arange(90_000) % 6, 0.5)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.2 * peaks[0]
 
 
 def test_a_folds_own_labels_never_reach_its_ratios():

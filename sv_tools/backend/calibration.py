@@ -17,7 +17,7 @@ _IS_AMOUNT_TERM = np.array([False, True, True, True, True, False, False])
 _TERMS = 2 * len(_IS_AMOUNT_TERM)
 _QUANTITY_SCALES = np.array([1, 1 / 4, 1 / 4, 1 / 2])  # of s, u, v and n
 _LAST_STEP = 1e-8  # twice the loss that it saves
-_MOST_ENTRIES = 1 << 27  # of the design matrix: 1 GB
+_MOST_ENTRIES = 1 << 27  # of the design matrices in memory at once: 1 GB
 _AMPLE_TRIALS = 6000  # of the rarer class
 _PENALTY = 1.0  # on each squared weight, in trials of the rarer class
 
@@ -201,5 +201,6 @@ def cross_calibrated(evidence: Evidence, is_target: Array, folds: Array, prior: 
         tested = np.flatnonzero(folds == fold)
         ratios[tested] = calibrator(evidence[tested])
 
-    in_threads(calibrate, np.unique(folds).tolist())
+    designs_at_once = _MOST_ENTRIES // (_TERMS * evidence.scores.size)
+    in_threads(calibrate, np.unique(folds).tolist(), designs_at_once)
     return ratios
