@@ -100,7 +100,12 @@ class _Commands(click.Group):
                 raise
             # numpy reports a short write with no error number.
             full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, None)
-            remedy = "Free some space and run again." if full else "Check the path and its permissions."
+            if full:
+                remedy = "Free some space and run again."
+            elif error.errno == errno.EISDIR:
+                remedy = "Name a file in its place."
+            else:
+                remedy = "Check the path and its permissions."
             raise click.ClickException(
                 f"{error.filename or ctx.invoked_subcommand}: {error.strerror or error}. {remedy}"
             ) from error
