@@ -1,6 +1,8 @@
 """The speaker subspace, and weights that follow the enrolment's size, against their formulas written
 densely."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import nap_of, refused, rows, scores_in, sv, text_corpus, vectors_of, write
@@ -79,6 +81,14 @@ def test_eccentricity_lowers_a_normalised_score_by_the_formula(seed, thin, kind)
         score_trials(Normalisation(kind, 10, weight), models, cohorts, after, *trial) for weight in (0, 7)
     )
     assert plain - lowered == pytest.approx([7 * excess], abs=5e-3)
+
+
+def test_eccentricity_does_not_depend_on_the_vectors_length():
+    data = np.random.default_rng(0).normal(0, 30, (len(SPEAKERS), 40))
+    _, fitted, at_unit_length = stressed(data, 5, 300)
+    unscaled = replace(fitted, unit_length=False).apply(vectors_of(data))
+    assert unscaled.lengths.min() > 100 and 0 < unscaled.eccentricities.max() < 1
+    np.testing.assert_allclose(unscaled.eccentricities, at_unit_length.eccentricities, atol=1e-4)
 
 
 def test_eccentricity_needs_a_subspace_to_have_any_effect(trained):

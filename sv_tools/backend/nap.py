@@ -106,21 +106,25 @@ class Projection:
         shift, along = coordinates[:, :1] - self.origin[0] / 2, coordinates[:, 1:] - self.origin[1:]
         ones = np.ones_like(shift)
         left, right = np.hstack([shift, ones, along * self.gains]), np.hstack([ones, shift, along])
-        scale = (vectors.amounts > 0).astype(float)
-        if self.unit_length:
+        scale, eccentricity = (vectors.amounts > 0).astype(float), np.zeros(len(along))
+        is_stressed = bool((self.gains < 0).any())
+        if self.unit_length or is_stressed:
             lengths = products.squared_lengths(vectors.matrix) - np.vecdot(left, right)
-            scale *= reciprocal(np.sqrt(lengths.clip(0)))
-        parts = left, right, scale, self.eccentricities(along * scale[:, None])
+            to_unit_length = scale * reciprocal(np.sqrt(lengths.clip(0)))
+            if self.unit_length:
+                scale = to_unit_length
+            if is_stressed:
+                eccentricity = self.eccentricities(along * to_unit_length[:, None])
+        parts = left, right, scale, eccentricity
         return replace(vectors, correction=Correction(*(part.astype(np.float32) for part in parts)))
 
     def eccentricities(self, along: Array) -> Array:
         """(rows,): Σ_j g_j (g_j / max g)² along_j², over the directions that the kernel stresses by g_j > 0.
 
-        `along` is (rows, directions). The weaker directions are mostly noise in one side, and count little.
+        `along` (rows, directions) is of vectors at unit length. The weaker directions are mostly noise in one
+        side, and count little.
         """
         stresses = np.maximum(-self.gains, 0)
-        if not stresses.any():
-            return np.zeros(len(along))
         return np.asarray(along**2 @ (stresses * (stresses / stresses.max()) ** 2))
 
     def explicit(self, vectors: Vectors) -> Array:
